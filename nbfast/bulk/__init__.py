@@ -1,0 +1,1 @@
+"""Bulk differential expression (Love, Huber and Anders 2014)."""
