@@ -1,0 +1,1 @@
+"""Reading the files that counting tools write, and writing results."""

@@ -1,0 +1,93 @@
+"""Opening files, and telling the user what happened to them."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import logging
+import lzma
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from nbfast.core.errors import InputError, log
+
+PathLike = str | os.PathLike[str]
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+ENCODING = "utf-8-sig"  # UTF-8, with or without the byte-order mark that Excel writes
+_NOT_TEXT = "is not UTF-8 text. If it is a table, save it as CSV UTF-8 or .xlsx; if gzipped, name it .gz."
+
+
+class Notes:
+    """What a reader dropped or chose. Each sentence is logged once, however many files it applies to."""
+
+    def __init__(self) -> None:
+        self.sentences: list[str] = []
+
+    def warn(self, sentence: str) -> None:
+        self._add(logging.WARNING, sentence)
+
+    def inform(self, sentence: str) -> None:
+        self._add(logging.INFO, sentence)
+
+    def _add(self, level: int, sentence: str) -> None:
+        if sentence not in self.sentences:
+            self.sentences.append(sentence)
+            log.log(level, sentence)
+
+
+def existing(path: object) -> Path:
+    """Check that an argument is the path of something."""
+    if not isinstance(path, str | os.PathLike) or path == "":
+        raise InputError(f"Expected the path of a file or folder, but got {path!r:.60}.")
+    found = Path(path).expanduser()
+    with reading(found):
+        if not found.exists():
+            raise InputError(f"{found} does not exist. Check the path.")
+    return found
+
+
+def plain_name(path: Path) -> str:
+    """The file's name without the suffix of its compression."""
+    return path.stem if path.suffix.lower() in _OPENERS else path.name
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    """Open a file, compressed or not."""
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a parser's failure into an InputError that names the file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeError as error:
+        raise InputError(f"{path} {_NOT_TEXT}") from error
+    except (PermissionError, IsADirectoryError) as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give a file that you can open.") from error
+    except MemoryError as error:
+        raise InputError(f"{path} does not fit in memory, or is damaged: {error}") from error
+    except Exception as error:  # On damaged files, HDF5, zip and XML parsers raise nearly every type.
+        cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        raise InputError(
+            f"Cannot read {path}: {cause}. It is damaged, cut short or not what its name says. "
+            "Copy or export it again."
+        ) from error
+
+
+def check_text(data: bytes, path: Path) -> None:
+    """Refuse zero bytes, at which pandas would end a number without a word."""
+    if b"\0" in data:
+        raise InputError(f"{path} is damaged or {_NOT_TEXT}")
+
+
+def check_ending(data: bytes, path: Path, notes: Notes) -> None:
+    """Point out the only trace that a cut through the last number leaves."""
+    if data and not data.endswith((b"\n", b"\r")):
+        notes.warn(f"{path} ends without a line break. Check that it was not cut short.")

@@ -1,0 +1,57 @@
+"""Outputs that appear whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nbfast.core.errors import InputError
+
+
+@contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Give a temporary path that takes the place of `path` once it has been written.
+
+    Parameters
+    ----------
+    path
+        The file or folder to write. One that exists is replaced, with all that it holds.
+
+    Yields
+    ------
+    pathlib.Path
+        A sibling of `path` that does not exist yet and has the same suffixes. Make a file or a folder there.
+        After an error or Ctrl-C it is removed, and `path` is as it was.
+    """
+    target = Path(os.path.realpath(Path(path).expanduser()))
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
+    try:
+        # Reserves a unique name, and holds whatever is to be deleted at the end.
+        holder = tempfile.TemporaryDirectory(prefix=".nbfast-", dir=target.parent)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+    with holder as discarded:
+        draft = Path(f"{discarded}-{target.name}")
+        try:
+            yield draft
+            _replace(target, draft, Path(discarded, "previous"))
+        finally:
+            if draft.exists():
+                draft.rename(Path(discarded, "draft"))
+
+
+def _replace(target: Path, draft: Path, previous: Path) -> None:
+    if draft.exists() and target.exists() and draft.is_dir() != target.is_dir():
+        kind = "folder" if target.is_dir() else "file"
+        raise InputError(f"Cannot write {target}: a {kind} has that name. Choose another.")
+    try:
+        if target.is_dir():  # A rename cannot replace a folder that holds anything.
+            target.rename(previous)
+        draft.replace(target)
+    finally:
+        if previous.exists() and not target.exists():
+            previous.rename(target)
