@@ -32,6 +32,9 @@ DEVIANCE_TOLERANCE = 1e-8
 
 # Below this squared sine between 1 and 1/mean, rounding decides the two coefficients.
 MIN_SQUARED_SINE = 1e-12
+# A curve through a handful of genes can run away on its way to the others. No search for a dispersion
+# goes as far as this logarithm.
+MAX_LOG_TREND = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +99,9 @@ def _mean_trend(gene_wise: np.ndarray) -> Trend:
 
 def _local_trend(means: np.ndarray, dispersions: np.ndarray, base_mean: np.ndarray) -> Trend | None:
     curve = local_regression(np.log(means), np.log(dispersions), means)
-    if curve is None:
+    if curve is None or np.abs(curve(np.log(base_mean))).max() > MAX_LOG_TREND:
         return None
-    # A curve through a handful of genes can leave the range of floats on its way to the others.
-    with np.errstate(over="ignore"):
-        extremes = np.exp(curve(np.append(np.log([base_mean.min(), base_mean.max()]), curve.inside.knots)))
-    return Trend("local", curve.flatten()) if np.all((extremes > 0) & (extremes < np.inf)) else None
+    return Trend("local", curve.flatten())
 
 
 def _parametric_trend(means: np.ndarray, dispersions: np.ndarray) -> Trend | None:
