@@ -1,0 +1,20 @@
+"""Formulas, design matrices and contrasts."""
+
+from nbfast.bulk.design.build import build_design, check_replicates, reduced_design
+from nbfast.bulk.design.contrast import Contrast, resolve_contrast
+from nbfast.bulk.design.expanded import Expanded, PriorGroup, expand_design
+from nbfast.bulk.design.model import Design
+from nbfast.bulk.design.variables import Factor
+
+__all__ = [
+    "Contrast",
+    "Design",
+    "Expanded",
+    "Factor",
+    "PriorGroup",
+    "build_design",
+    "check_replicates",
+    "expand_design",
+    "reduced_design",
+    "resolve_contrast",
+]
