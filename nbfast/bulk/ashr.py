@@ -136,7 +136,7 @@ def _step_length(change: np.ndarray, shares: np.ndarray, added_weight: float) ->
 def _bounded_newton(
     curvature: np.ndarray, slopes: np.ndarray, at: np.ndarray, guess: np.ndarray
 ) -> np.ndarray:
-    """The non-negative maximum of the quadratic model around `at`, by active sets (Lawson and Hanson 1974)."""
+    """The non-negative maximum of the quadratic model around `at`, by Lawson and Hanson's active sets."""
     curvature = curvature + np.diag(DAMPING * (curvature.diagonal() + 1))
     point, free = guess.copy(), guess > 0
     for _ in range(MAX_STEPS):
