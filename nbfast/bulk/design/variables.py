@@ -88,7 +88,7 @@ def label(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return LOGICAL_LEVELS[bool(value)]
     if isinstance(value, float | np.floating):
-        return str(value + 0).removesuffix(".0")  # Adding 0 clears the sign of -0.0.
+        return str(value).removesuffix(".0") if value else "0"  # -0.0 is the same level as 0.0.
     return str(value)
 
 
