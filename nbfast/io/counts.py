@@ -121,7 +121,8 @@ def _files_of(path: Path, notes: Notes) -> list[Path]:
                 raise InputError(f"{path} holds several matrices: {listed(matrices)}. Give one, or a list.")
             if matrices:
                 return matrices
-        return count_files(path, notes)
+        files = count_files(path, notes)
+        return [file for file in files if _holds_cells(file)] or files  # A DGE lies among its metrics.
 
 
 def _gene_table_in(source: object, paths: Sequence[Path], notes: Notes) -> Path | None:

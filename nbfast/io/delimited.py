@@ -1,29 +1,22 @@
-"""Finding the table in a text file: its separator, its header and its rows."""
+"""A table of delimited text, and the parsing of its rows."""
 
 from __future__ import annotations
 
-import csv
 import io
 import re
-import warnings
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError
-from nbfast.io.files import ENCODING, Notes, check_text, open_bytes, plain_name, reading
-from nbfast.io.headings import names_ids
-from nbfast.io.workbook import workbook_text
+from nbfast.io.files import ENCODING, reading
+from nbfast.io.parsers import parse_irregular, parse_regular
 
 COMMENT_MARKS = ("#", "!")  # GEO starts its comments with "!".
-_HEAD_LINES = 40  # Enough for the rows of a table to outnumber the title lines above it.
-_SEPARATORS = "\t;,|"  # Ties go to the first: a file with semicolons may have a decimal comma in every row.
-_QUOTED = re.compile(r'"[^"]*"')
+_NUMBER = re.compile(r"[-+]?[0-9.]+([eE][-+]?[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -45,36 +38,62 @@ class TextTable:
     def rows(self, text_columns: Iterable[int], *, headerless: bool = False) -> pd.DataFrame:
         """Parse the rows that are not blank or comments. Columns are numbered; empty cells are NaN."""
         n_skipped = len(self.preamble) if headerless else self.body_start
-        width = len(self.header)
-        stream = _decoded(self.data)
-        with reading(self.path), warnings.catch_warnings():
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # Callers name the cell at fault.
-            list(islice(stream, n_skipped))
-            try:
-                frame = pd.read_csv(
-                    stream,
-                    sep=r"\s+" if self.separator == " " else self.separator,
-                    names=range(width + 1),  # pandas misses a long row at the start of one of its blocks.
-                    dtype=dict.fromkeys([0, *text_columns], object),
-                    decimal=self.decimal,
-                    keep_default_na=False,
-                    na_values=[""],
-                    skipinitialspace=True,
-                )
-            except pd.errors.ParserError as error:
-                if line := re.search(r"fields in line (\d+)", str(error)):
-                    raise self._long_row(f"Line {int(line[1]) + n_skipped:,}") from error
-                raise
-        too_long = frame.pop(width).notna()
-        if too_long.any():
-            raise self._long_row(f"The row {frame[0][too_long].iloc[0]!r}")
+        text = {0, *text_columns}
+        with reading(self.path):
+            frame = self._regular_rows(n_skipped, text, self.header if headerless else self.first_row)
+            if frame is None:
+                frame = self._irregular_rows(n_skipped, text)
         self._check_quotes(frame)
         return _without_blank_rows(frame)
 
-    def _long_row(self, place: str) -> InputError:
+    def _after(self, n_lines: int) -> io.TextIOWrapper:
+        stream = decoded(self.data)
+        for _ in range(n_lines):
+            stream.readline()
+        return stream
+
+    def _regular_rows(self, n_skipped: int, text: set[int], example: tuple[str, ...]) -> pd.DataFrame | None:
+        """Parse rows that are all like the example, as they are when a program wrote them."""
+        if len(example) != len(self.header) or self.separator == " " or self._has_loose_quotes():
+            return None
+        numbers = {i: cell for i, cell in enumerate(example) if i not in text and _NUMBER.fullmatch(cell)}
+        number = np.int64 if all(map(str.isdigit, numbers.values())) else np.float64
+        row = np.dtype([(str(i), number if i in numbers else object) for i in range(len(example))])
+        rows = parse_regular(self._after(n_skipped), row, self.separator) if numbers else None
+        if rows is None:
+            return None
+        columns = {i: rows[str(i)] for i in range(len(example))}
+        for i in columns.keys() - numbers.keys():
+            columns[i][columns[i] == ""] = np.nan
+        return pd.DataFrame(columns, copy=False)
+
+    def _has_loose_quotes(self) -> bool:
+        """Whether a quotation mark is unpaired or follows a stray space, which NumPy's parser lets pass."""
+        if b'"' not in self.data:
+            return False
+        return self.data.count(b'"') % 2 == 1 or f'{self.separator} "'.encode() in self.data
+
+    def _irregular_rows(self, n_skipped: int, text: set[int]) -> pd.DataFrame:
+        width = len(self.header)
+        try:
+            # One column to spare, because pandas misses a long row at the start of one of its blocks.
+            frame = parse_irregular(
+                self._after(n_skipped), self.data, width + 1, text, self.separator, self.decimal
+            )
+        except pd.errors.ParserError as error:
+            if line := re.search(r"fields in line (\d+)", str(error)):
+                row = self._after(n_skipped + int(line[1]) - 1).readline()
+                raise self._long_row(row.split(self.separator)[0]) from error
+            raise
+        too_long = frame.pop(width).notna()
+        if too_long.any():
+            raise self._long_row(frame[0][too_long].iloc[0])
+        return frame
+
+    def _long_row(self, first_cell: str) -> InputError:
         return InputError(
-            f"{place} of {self.path} has more than the table's {len(self.header):,} columns. "
-            f"Look for a stray {self.separator!r} or a lost line break."
+            f"The row {first_cell!r:.60} of {self.path} has more than the table's {len(self.header):,} "
+            f"columns. Look for a stray {self.separator!r} or a lost line break."
         )
 
     def _check_quotes(self, frame: pd.DataFrame) -> None:
@@ -90,141 +109,14 @@ class TextTable:
                     )
 
 
-def load_table(path: Path, notes: Notes) -> TextTable:
-    """Find the table in a text file or a workbook."""
-    return find_table(path, load_text(path, notes))
-
-
-def load_text(path: Path, notes: Notes) -> bytes:
-    """Read a text file or a workbook as undecoded text."""
-    with reading(path):
-        if plain_name(path).lower().endswith((".xlsx", ".xlsm")):
-            return workbook_text(path, notes)
-        with open_bytes(path) as stream:
-            data = stream.read()
-    check_text(data, path)
-    return data
-
-
-def find_table(path: Path, data: bytes) -> TextTable:
-    """Work out the layout from the first lines."""
-    with reading(path):
-        lines, start = _head(data)
-        separator = _separator(lines[start:])
-        rows = _split(lines, start, separator)
-        if not rows:
-            raise InputError(f"{path} is empty. Check that it was written and copied in full.")
-        rows = _commented_header(lines, start, separator, rows) + rows
-    header, *body = rows[_header_position(rows) :]
-    names = header.cells
-    if _has_row_names(header, body):
-        names = ("", *names)
-    width = max(len(names), *(len(row.cells) for row in (header, *body)))
-    return TextTable(
-        path=path,
-        data=data,
-        separator=separator,
-        preamble=tuple(line.strip() for line in lines[: header.start]),
-        header=names + ("",) * (width - len(names)),
-        first_row=body[0].cells if body else (),
-        body_start=header.stop,
-    )
-
-
 def stripped(column: pd.Series) -> np.ndarray:
     """A column as text without stray spaces. Empty cells are ""."""
     cells = column.to_numpy(dtype=object, na_value="")
     return np.fromiter(map(str.strip, map(str, cells)), dtype=object, count=len(cells))
 
 
-@dataclass(frozen=True)
-class _Row:
-    cells: tuple[str, ...]
-    start: int  # A quoted cell may run over several lines.
-    stop: int
-
-    @property
-    def extent(self) -> int:
-        """The number of cells up to the last that is filled."""
-        return next(n for n in range(len(self.cells), 0, -1) if self.cells[n - 1])
-
-
-def _decoded(data: bytes) -> io.TextIOWrapper:
+def decoded(data: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(data), encoding=ENCODING)
-
-
-def _head(data: bytes) -> tuple[list[str], int]:
-    """The first lines, and how many of them are leading comments or blank."""
-    stream, lines = _decoded(data), list[str]()
-    for line in stream:
-        if line.strip() and not line.startswith(COMMENT_MARKS):
-            return [*lines, line, *islice(stream, _HEAD_LINES)], len(lines)
-        lines.append(line)
-    return lines, len(lines)
-
-
-def _separator(lines: Sequence[str]) -> str:
-    """The character that splits the most lines into equally many cells, or else spaces."""
-    bare = [_QUOTED.sub("q", line).strip(" \n") for line in lines if line.strip()]
-
-    def agreement(separator: str) -> int:
-        tally = Counter(line.count(separator) for line in bare)
-        # One fewer also agrees: R writes no name above the row names.
-        return max((tally[n] + (tally[n - 1] if n > 1 else 0) for n in tally if n), default=0)
-
-    best = max(_SEPARATORS, key=agreement)
-    if 2 * agreement(best) >= len(bare) or 2 * sum(" " in line for line in bare) < len(bare):
-        return best
-    return " "
-
-
-def _split(lines: Sequence[str], start: int, separator: str) -> list[_Row]:
-    """Split the lines from `start` on into cells, leaving out blank rows."""
-    remaining = [" ".join(line.split()) for line in lines[start:]] if separator == " " else lines[start:]
-    reader = csv.reader(remaining, delimiter=separator, skipinitialspace=True)
-    rows, position = [], start
-    for cells in reader:
-        row = _Row(tuple(map(str.strip, cells)), position, start + reader.line_num)
-        position = row.stop
-        if any(row.cells):
-            rows.append(row)
-    return rows
-
-
-def _commented_header(lines: Sequence[str], start: int, separator: str, rows: list[_Row]) -> list[_Row]:
-    """A header such as "#SampleID,group", if the last comment is one."""
-    if not start or not lines[start - 1].startswith("#") or _starts_like_header(rows[0]):
-        return []
-    uncommented = [*lines[: start - 1], lines[start - 1][1:].lstrip(" ")]
-    return [
-        row
-        for row in _split(uncommented, start - 1, separator)
-        if names_ids(row.cells[0]) and len(row.cells) == len(rows[0].cells)
-    ]
-
-
-def _starts_like_header(row: _Row) -> bool:
-    return not row.cells[0] or names_ids(row.cells[0])
-
-
-def _header_position(rows: Sequence[_Row]) -> int:
-    """Pass over title lines, which fill fewer cells than the table does."""
-    tally = Counter(row.extent for row in rows)
-    usual = max(tally, key=lambda extent: (tally[extent], extent))
-    for position, (row, following) in enumerate(pairwise(rows)):
-        n_filled = sum(map(bool, row.cells))
-        is_apart = following.start > row.stop or _starts_like_header(following)
-        is_r_header = len(row.cells) + 1 == len(following.cells) == usual and " " not in row.cells[0]
-        if row.extent >= usual or (not is_apart and (2 * n_filled > usual or is_r_header)):
-            return position
-    return len(rows) - 1
-
-
-def _has_row_names(header: _Row, body: Sequence[_Row]) -> bool:
-    """Whether R wrote the table, with no name above the first column."""
-    one_longer = len(header.cells) + 1
-    is_longer = [len(row.cells) == one_longer for row in body]
-    return 2 * sum(is_longer) > len(body) and any(row.extent == one_longer for row in body)
 
 
 def _without_blank_rows(frame: pd.DataFrame) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError
-from nbfast.io.delimited import TextTable, stripped
+from nbfast.io.delimited import TextTable, decoded, stripped
 from nbfast.io.files import ENCODING, Notes, check_ending, check_text, open_bytes, reading
+from nbfast.io.parsers import parse_regular
 from nbfast.io.sparse import cell_counts
 from nbfast.io.values import as_numbers, cell_locator, check_ids
 
@@ -93,7 +93,8 @@ def _read_wide(
     for piece in pieces:
         piece_genes, values = _parse_wide(path, header, piece)
         names.append(piece_genes)
-        blocks.append(csr_matrix(values))
+        rows, columns = np.divmod(np.flatnonzero(values != 0), values.shape[1])  # faster than SciPy's search
+        blocks.append(csr_matrix((values[rows, columns], (rows, columns)), shape=values.shape))
     genes = np.concatenate(names)
     check_ids(genes, "gene", path)
     by_gene = vstack(blocks, format="csr")
@@ -102,13 +103,9 @@ def _read_wide(
 
 
 def _parse_wide(path: Path, header: tuple[str, ...], piece: bytes) -> tuple[np.ndarray, np.ndarray]:
-    # With thousands of columns NumPy's parser is several times faster than pandas', which pays by the column.
     row = np.dtype([("gene", object), ("counts", np.int32, (len(header) - 1,))])
-    try:
-        rows = np.loadtxt(
-            io.StringIO(piece.decode()), row, comments=None, delimiter="\t", quotechar=None, ndmin=1
-        )
-    except ValueError:  # pandas takes decimals too, and lets us name the cell at fault.
+    rows = parse_regular(decoded(piece), row, "\t")
+    if rows is None or b'"' in piece:  # The slower way takes decimals too, and names the cell at fault.
         frame = _rows(path, header, piece, [])
         genes = stripped(frame.pop(0))
         return genes, as_numbers(frame, cell_locator(path, genes, header[1:]))

@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 
 from nbfast.core.errors import InputError
-from nbfast.io.delimited import find_table
 from nbfast.io.files import Notes
+from nbfast.io.layout import find_table
 from nbfast.io.matrix import Matrix, read_matrix
 
 # The version, then the numbers of genes and samples, and in 1.3 those of their descriptions.
@@ -22,11 +22,10 @@ def read_gct(path: Path, data: bytes, notes: Notes, *, round_counts: bool) -> Ma
     n_genes, n_samples = int(opening[1]), int(opening[2])
     n_described, n_sample_rows = int(opening[3] or 1), int(opening[4] or 0)
     lines = data[opening.end() :].split(b"\n", n_sample_rows + 1)
-    # Blank lines stand in for those left out, so that messages give the file's line numbers.
-    text = b"\n\n" + lines[0] + b"\n" * (len(lines) - 1) + b"".join(lines[n_sample_rows + 1 :])
+    text = b"\n".join([lines[0], *lines[n_sample_rows + 1 :]])
     table = find_table(path, text)
     matrix = read_matrix(table, notes, round_counts=round_counts, n_described=n_described)
-    n_rows = len(text.strip().split(b"\n")) - 1 - n_sample_rows
+    n_rows = text.strip().count(b"\n")
     if n_genes not in (n_rows, len(matrix.genes)) or matrix.counts.shape[1] != n_samples:
         raise InputError(
             f"{path} declares {n_genes:,} rows and {n_samples:,} samples, but has {n_rows:,} and "

@@ -9,6 +9,7 @@ _ID_WORDS = (
     "probe|peak|otu|locus(?:tag)?|symbol|name|identifier|id(?:ref)?|accession|row|sample|run|cell|barcode"
 )
 _ID = re.compile(f"(?:(?:{_ID_WORDS})s?){{1,4}}")
+_LETTERED_S = re.compile(r"[a-z]S$|[ ._-][Ss]$")  # "sampleS" follows "sampleR", and is no plural.
 _ANNOTATION = re.compile(
     "(?:gene|transcript|tx|exon|exonic|feature|effective|eff|chrom|chr)?"
     "(?:length|len|width|start|end|stop|strand|version|description|biotype)(?:position|pos|bp|kb)?"
@@ -34,7 +35,7 @@ def folded(name: str) -> str:
 
 def names_ids(name: str) -> bool:
     """Whether a column of this name holds ids, as "gene_id" and "Sample Name" do."""
-    return _ID.fullmatch(folded(name)) is not None
+    return _ID.fullmatch(folded(name)) is not None and not _LETTERED_S.search(name)
 
 
 def names_annotation(name: str) -> bool:

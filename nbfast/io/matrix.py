@@ -13,10 +13,16 @@ from nbfast.core.errors import InputError, counted, listed
 from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import Notes
 from nbfast.io.headings import SUMMARY_ROWS, names_annotation, names_ids, names_total
-from nbfast.io.values import MISSING_MARKS, as_numbers, cell_locator, check_ids, check_unique, whole_counts
+from nbfast.io.values import (
+    MISSING_MARKS,
+    as_numbers,
+    cell_locator,
+    check_ids,
+    check_unique,
+    is_number,
+    whole_counts,
+)
 
-# Includes "1,234" and "5%", so that a sample written that way is refused and not taken for an annotation.
-_LIKE_A_NUMBER = re.compile(r"[-+−(<>=\"'$€£\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%)\"$€£\s]*")
 _CELLS_TO_JUDGE = 200  # Enough to tell a column of text from numbers with a few slips.
 _FEWEST_ROWS_FOR_SUM = 10  # In a shorter table, a gene could be the sum of the others by chance.
 _NFCORE_COLUMNS = {("gene_id", "gene_name"), ("gene_id", "transcript_id(s)"), ("tx", "gene_id")}
@@ -39,7 +45,8 @@ def read_matrix(table: TextTable, notes: Notes, *, round_counts: bool, n_describ
     headerless = _is_headerless(table)
     names = [""] * len(table.header) if headerless else list(table.header)
     described = {i for i, name in enumerate(names) if i <= n_described or names_annotation(name)}
-    frame = table.rows(described, headerless=headerless)
+    lengths = {i for i in described if names[i].lower().endswith("length")}  # These stay numbers.
+    frame = table.rows(described - lengths, headerless=headerless)
     frame = frame.drop(columns=[i for i in frame.columns[1:] if not names[i] and frame[i].isna().all()])
     id_column, frame = _find_ids(table, names, frame)
     ids = stripped(frame.pop(id_column))
@@ -72,23 +79,19 @@ def read_matrix(table: TextTable, notes: Notes, *, round_counts: bool, n_describ
     return _without_sum_row(Matrix(table.path, genes, samples, counts, annotations), notes)
 
 
-def _is_number(cell: str) -> bool:
-    return _LIKE_A_NUMBER.fullmatch(cell) is not None
-
-
 def _is_headerless(table: TextTable) -> bool:
     """Whether the first line is already a gene. Samples may be named by numbers, under "gene" or no name."""
     if not table.header[0] or names_ids(table.header[0]):
         return False
     pairs = list(zip(table.header[1:], table.first_row[1:] or table.header[1:], strict=False))
-    above_numbers = [name for name, cell in pairs if _is_number(cell)]
-    return bool(above_numbers) and all(map(_is_number, above_numbers))
+    above_numbers = [name for name, cell in pairs if is_number(cell)]
+    return bool(above_numbers) and all(map(is_number, above_numbers))
 
 
 def _holds_text(column: pd.Series) -> bool:
     filled = column[column.notna() & ~column.isin(MISSING_MARKS)]
     cells = stripped(filled.iloc[:: 1 + len(filled) // _CELLS_TO_JUDGE])
-    return 2 * sum(map(_is_number, cells)) < len(cells)
+    return 2 * sum(map(is_number, cells)) < len(cells)
 
 
 def _find_ids(table: TextTable, names: list[str], frame: pd.DataFrame) -> tuple[int, pd.DataFrame]:
@@ -97,12 +100,12 @@ def _find_ids(table: TextTable, names: list[str], frame: pd.DataFrame) -> tuple[
     is_described = names_annotation(names[0])
     if names_ids(names[0]) or frame.empty or (not is_described and _holds_text(first)):
         return 0, frame
-    named = next((i for i in frame if names_ids(names[i]) and _holds_text(frame[i])), None)
+    id_columns = [i for i in frame if names_ids(names[i])]
     if not names[0]:
-        steps = pd.to_numeric(first, errors="coerce").diff()[1:]
-        if named and first.iloc[0] in ("0", "1") and (steps == 1).all():
-            return named, frame.drop(columns=0)
-        return 0, frame
+        start = int(first.iloc[0] == "1")
+        is_filler = first.isna().all() or all(cell == str(n) for n, cell in enumerate(first, start))
+        return (id_columns[0], frame.drop(columns=0)) if id_columns and is_filler else (0, frame)
+    named = next((i for i in id_columns if _holds_text(frame[i])), None)
     if named is None and not is_described and not first.is_unique:
         raise InputError(
             f"The first column of {table.path}, {names[0]!r}, looks like counts. "
@@ -135,10 +138,14 @@ def _without_sum_row(matrix: Matrix, notes: Notes) -> Matrix:
 
 
 def _annotations(columns: pd.DataFrame, names: list[str], genes: pd.Index) -> pd.DataFrame:
-    text = {names[i] or f"annotation_{i}": stripped(columns[i]) for i in columns}
-    return pd.DataFrame(
-        {name: np.where(cells == "", None, cells) for name, cells in text.items()}, index=genes
-    )
+    annotations = {}
+    for i, column in columns.items():
+        cells = column.to_numpy()
+        if column.dtype.kind not in "iuf":
+            cells = stripped(column)
+            cells[cells == ""] = None
+        annotations[names[i] or f"annotation_{i}"] = cells
+    return pd.DataFrame(annotations, index=genes)
 
 
 def _sample_names(table: TextTable, columns: list[int]) -> tuple[str, ...]:
@@ -156,9 +163,9 @@ def _holds_estimates(table: TextTable, values: np.ndarray) -> bool:
     """Whether this is one of nf-core's merged count tables. Its TPM tables have the same columns."""
     if values.dtype.kind != "f" or table.header[:2] not in _NFCORE_COLUMNS:
         return False
-    # Most genes share no reads with another, so most estimates are whole. Normalized values never are.
+    if _NFCORE_FILE.search(table.path.name):
+        return True
+    # Renamed, it is known by its values. Most genes share no reads with another, so most estimates are whole,
+    # as normalized values never are. With nothing above 999, the points may be separating thousands.
     positive = values[values > 0]
-    return (
-        bool(_NFCORE_FILE.search(table.path.name))
-        or 2 * (positive == np.rint(positive)).sum() > positive.size
-    )
+    return 2 * (positive == np.rint(positive)).sum() > positive.size and positive.max() > 999

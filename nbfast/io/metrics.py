@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, listed
-from nbfast.io.delimited import TextTable, find_table, load_text, stripped
+from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import Notes, PathLike, check_ending, existing
 from nbfast.io.headings import folded
+from nbfast.io.layout import find_table, load_text
 from nbfast.io.samples import column_names, typed
 from nbfast.io.values import as_numbers, cell_locator, check_ids, check_unique
 
@@ -78,6 +79,11 @@ def read_metrics(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
         barcodes = barcodes.union(other[0].values.index, sort=False)
     columns = [column for file in files for column in file]
     supplied = dict.fromkeys(column.name for column in columns)
+    if supplied.keys().isdisjoint(_SOURCES):
+        raise InputError(
+            f"There are no metrics in {listed(given)}, only the columns {listed(supplied)}. "
+            f"Name the metrics {listed(_SOURCES)}."
+        )
     names = [name for name in _SOURCES if name in supplied] + [n for n in supplied if n not in _SOURCES]
     joined = {name: _preferred([c for c in columns if c.name == name], notes) for name in names}
     return pd.DataFrame({name: values.reindex(barcodes) for name, values in joined.items()})
@@ -87,12 +93,10 @@ def _read_file(path: Path, notes: Notes) -> list[_Column]:
     data = load_text(path, notes)
     check_ending(data, path, notes)
     picard = _PICARD_TABLE.search(data)
-    table = find_table(path, b"\n" * data.count(b"\n", 0, picard.start(1)) + picard[1] if picard else data)
+    table = find_table(path, picard[1] if picard else data)
     is_histogram = len(table.header) == 2 and table.header[0].isdigit() and not table.header[1].isdigit()
     names = [_HISTOGRAM, "barcode"] if is_histogram else _known_names(table)
-    key = next(
-        (i for wanted in _BARCODE_COLUMNS for i, name in enumerate(names) if folded(name) == wanted), 0
-    )
+    key = _barcode_column(table, names)
     others = [] if picard else [i for i, name in enumerate(names) if name not in _SOURCE_COLUMNS and i != key]
     frame = table.rows([key, *others], headerless=is_histogram)
     ids = stripped(frame[key])
@@ -135,6 +139,13 @@ def _known_names(table: TextTable) -> list[str]:
     names = [name if name in _SOURCE_COLUMNS else metrics.get(folded(name), name) for name in written]
     check_unique(names, "column name", table.path)
     return names
+
+
+def _barcode_column(table: TextTable, names: list[str]) -> int:
+    """Row names that are not just numbers, or a column named for barcodes, or else the first."""
+    if not table.header[0] and table.first_row and not table.first_row[0].isdigit():
+        return 0
+    return next((i for i, name in enumerate(names) if folded(name) in _BARCODE_COLUMNS), 0)
 
 
 def _computed(numbers: pd.DataFrame, source: tuple[str, ...]) -> pd.Series:

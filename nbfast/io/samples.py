@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError
-from nbfast.io.delimited import TextTable, load_table, load_text, stripped
+from nbfast.core.errors import InputError, listed
+from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import ENCODING, Notes, PathLike, existing, plain_name, reading
-from nbfast.io.headings import names_ids
-from nbfast.io.values import check_unique
+from nbfast.io.headings import names_ids, names_total
+from nbfast.io.layout import load_table, load_text
+from nbfast.io.values import check_unique, is_number
 
 _MISSING = ("", "NA")
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")  # No leading zero, and few enough digits for an int64.
@@ -51,14 +52,42 @@ def read_samples(path: PathLike) -> pd.DataFrame:
     cells = np.column_stack(list(text.values()))
     is_header = (cells == np.array([table.header[i] for i in text], dtype=object)).all(axis=1)
     cells = cells[(cells != "").any(axis=1) & ~is_header]  # Sheets pasted together repeat the header.
+    cells = _without_remarks(cells, found, notes)
     if not len(cells):
         raise InputError(f"{found} has no rows below its header. Add a row for each sample.")
-    return pd.DataFrame(
-        {
-            name: typed(cells[:, i], table.decimal, holds_ids=i == 0 or names_ids(name))
-            for i, name in enumerate(names)
-        }
-    )
+    columns = {}
+    for i, name in enumerate(names):
+        holds_ids = i == 0 or names_ids(name)
+        columns[name] = typed(cells[:, i], table.decimal, holds_ids=holds_ids)
+        if not holds_ids and (slips := _slips(cells[:, i])):
+            notes.warn(
+                f"Column {name!r} of {found} is read as labels, not numbers, because of {listed(slips)}. "
+                "If it holds numbers, correct that; a missing value is an empty cell or NA."
+            )
+    return pd.DataFrame(columns)
+
+
+def _without_remarks(cells: np.ndarray, path: Path, notes: Notes) -> np.ndarray:
+    """Drop a first row of units and a last row of totals, which would spoil the columns of numbers."""
+    if len(cells) < 2:
+        return cells
+    first, last = cells[0], cells[-1]
+    has_units = first[0] in ("", "-") and first[0] not in cells[1:, 0] and not any(map(is_number, first))
+    has_units = has_units and all(map(is_number, cells[1][~np.isin(first, ("", "-"))]))
+    has_totals = names_total(last[0]) and all(map(is_number, filter(None, last[1:])))
+    has_totals = has_totals and ((last == "") & (cells[-2] != "")).any()
+    if has_units:
+        notes.warn(f"Dropped the first row of {path}, which holds units: {listed(filter(None, first))}.")
+    if has_totals:
+        notes.warn(f"Dropped the last row of {path}, {last[0]!r}, which is not a sample.")
+    return cells[int(has_units) : len(cells) - int(has_totals)]
+
+
+def _slips(cells: np.ndarray) -> list[str]:
+    """The few values that are not numbers, in a column where most are."""
+    spellings = [cell for cell in dict.fromkeys(cells) if cell not in _MISSING]
+    others = [cell for cell in spellings if not (cell.isascii() and is_number(cell))]
+    return others if 2 * len(others) < len(spellings) else []
 
 
 def column_names(table: TextTable, columns: list[int]) -> list[str]:

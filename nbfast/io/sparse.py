@@ -30,4 +30,6 @@ def cell_counts(
     fits_int32 = counts.max(initial=0) <= np.iinfo(np.int32).max
     matrix.data = counts.astype(np.int32 if fits_int32 else np.int64, copy=False)
     matrix.eliminate_zeros()
-    return AnnData(matrix, obs=pd.DataFrame(index=pd.Index(barcodes)), var=genes)
+    # Labels are objects because anndata 0.11 refuses to write the string type of pandas 3.
+    cells = pd.DataFrame(index=pd.Index(barcodes, dtype=object))
+    return AnnData(matrix, obs=cells, var=genes.astype(object).set_axis(genes.index.astype(object)))

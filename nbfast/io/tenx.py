@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.io.delimited import load_text
-from nbfast.io.files import Notes, check_ending, check_text, open_bytes, plain_name, reading
+from nbfast.io.files import Notes, check_ending, plain_name, reading
+from nbfast.io.layout import load_text
 from nbfast.io.sources import visible
 from nbfast.io.sparse import cell_counts
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 GENE_EXPRESSION = "Gene Expression"
+_MTX_OPENING = re.compile(rb"%%MatrixMarket +matrix +coordinate +(integer|real|double) +general\s+(%.*\s+)*")
+_MTX_PLAIN = b"0123456789 \t\r\n"
 
 
 @dataclass(frozen=True)
@@ -72,14 +75,23 @@ def _read_mtx(path: Path, notes: Notes) -> _Contents:
     features = listing.iloc[:, :3].set_index(0).rename_axis(None).rename(columns=names)
     if "symbol" not in features:
         features["symbol"] = features.index
-    with open_bytes(path) as stream:
-        data = stream.read()
-    check_text(data, path)
+    return _Contents(csr_matrix(mmread(_checked_mtx(path, notes)).T), barcodes, features)
+
+
+def _checked_mtx(path: Path, notes: Notes) -> io.BytesIO:
+    """The text of a matrix, made safe for SciPy's parser, which would read both 2.5 and 2x5 as 2."""
+    data = load_text(path, notes)
     check_ending(data, path, notes)
-    # SciPy's parser reads past the end of a last line that has no line break.
-    entries = mmread(io.BytesIO(data if data.endswith(b"\n") else data + b"\n"))
-    del data
-    return _Contents(csr_matrix(entries.T), barcodes, features)
+    opening = _MTX_OPENING.match(data)
+    if opening is None:
+        raise InputError(f"{path} is not a general Matrix Market file of coordinates. Export it as one.")
+    others = data.translate(None, _MTX_PLAIN)[len(opening[0].translate(None, _MTX_PLAIN)) :]
+    if stray := others.translate(None, b".eE+-"):
+        raise InputError(f"{path} is damaged: it has {stray[:1]!r} among its numbers. Copy it again.")
+    if others:
+        data = data.replace(b"integer", b"real", 1)
+    # The parser also reads past the end of a last line that has no line break.
+    return io.BytesIO(data if data.endswith(b"\n") else data + b"\n")
 
 
 def _beside(matrix: Path, *names: str) -> Path:

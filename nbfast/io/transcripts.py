@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.io.delimited import TextTable, load_table, stripped
+from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import Notes, PathLike, existing, plain_name
 from nbfast.io.headings import folded
+from nbfast.io.layout import load_table
 from nbfast.io.values import as_numbers, cell_locator, check_amounts, check_ids
 
-GeneMap = PathLike | pd.DataFrame | pd.Series | Mapping[str, str]
+GeneMap: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[str, str]
 
 # The columns with the id, the estimated count, the abundance and the effective length.
 _COLUMNS = {
@@ -126,16 +128,17 @@ def _gene_table(tx2gene: GeneMap, notes: Notes) -> pd.DataFrame:
     if isinstance(tx2gene, Mapping | pd.Series):
         tx2gene = pd.Series(tx2gene, dtype=object).rename_axis("transcript").reset_index(name="gene")
     if isinstance(tx2gene, pd.DataFrame):
-        frame, names = tx2gene, [str(name) for name in tx2gene.columns]
+        frame, names, place = tx2gene, [str(name) for name in tx2gene.columns], "tx2gene"
     else:
         table = load_table(existing(tx2gene), notes)
-        names = list(table.header)
+        names, place = list(table.header), str(table.path)
         # A header read as a row matches no transcript, so there is no need to know whether there is one.
         frame = table.rows(range(len(names)), headerless=bool(names[0]))
     if len(names) < 2 or frame.empty:
-        raise InputError("tx2gene needs rows with two columns: a transcript id and then a gene id.")
+        raise InputError(f"{place} needs rows with two columns: a transcript id and then a gene id.")
     text = np.column_stack([stripped(column) for _, column in frame.items()])
-    return pd.DataFrame(np.where((text == "") | (text == "NA"), None, text), columns=names, dtype=object)
+    text[(text == "") | (text == "NA")] = None
+    return pd.DataFrame(text, columns=names, dtype=object)
 
 
 def _look_up(first: Quantification, table: pd.DataFrame, notes: Notes) -> pd.DataFrame:

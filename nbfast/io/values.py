@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,10 +15,17 @@ from nbfast.io.delimited import stripped
 
 # Says where a value is, from its position in the array: "row 'g1', column 's2' of counts.csv".
 Locator = Callable[..., str]
-Labels = Sequence[str] | np.ndarray | pd.Index
+Labels: TypeAlias = Sequence[str] | np.ndarray | pd.Index
 
 MISSING_MARKS = ("", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?")
+_PLAIN_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|-?[Ii]nf"
+_LIKE_A_NUMBER = re.compile(r"[-+−(<>=\"'$€£\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%)\"$€£\s]*")
 _LARGEST_COUNT = 2**53  # Above this a float64 skips whole numbers.
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is meant as a number, even one that cannot be used, such as "1,234" or "5%"."""
+    return _LIKE_A_NUMBER.fullmatch(cell) is not None
 
 
 def cell_locator(path: Path, rows: Labels, columns: Labels) -> Locator:
@@ -35,7 +44,8 @@ def as_numbers(frame: pd.DataFrame, locate: Locator, decimal: str = ".") -> np.n
             numbers[:, position] = column
             continue
         text = pd.Series(stripped(column), dtype=object)
-        numbers[:, position] = pd.to_numeric(text.str.replace(decimal, "."), errors="coerce")
+        pointed = text.str.replace(decimal, ".")
+        numbers[:, position] = pointed.where(pointed.str.fullmatch(_PLAIN_NUMBER), np.nan).astype(float)
         unreadable = np.flatnonzero(np.isnan(numbers[:, position]) & ~text.isin(MISSING_MARKS))
         if unreadable.size:
             raise InputError(

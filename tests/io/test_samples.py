@@ -1,0 +1,123 @@
+"""Sample sheets."""
+
+import openpyxl
+import pandas as pd
+import pytest
+
+from nbfast.core.errors import InputError
+from nbfast.io.samples import read_samples
+
+CLEAN = "sample,cell type,age,rin\n001,None,34,7.5\n1e5,TRUE,51,8\n"
+EXPECTED = pd.DataFrame(
+    {"sample": ["001", "1e5"], "cell type": ["None", "TRUE"], "age": [34, 51], "rin": [7.5, 8]}
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", " ,\u00a0"),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "sep=,\n" + CLEAN,
+        "Samples, batch 2, May\n\n" + CLEAN,
+        "Samples,,,\n,,,\n" + CLEAN.replace("1e5", ",,,\n1e5") + " , ,,\n",
+        CLEAN.replace("\n", ",\n"),
+        "," + CLEAN.replace("\n", "\n,"),
+        CLEAN.replace("1e5", "sample,cell type,age,rin\n1e5"),
+        CLEAN.replace("sample", ""),
+        "#" + CLEAN,
+        CLEAN.replace("001", ",,years,-\n001"),
+        CLEAN + "Total,,85,15.5\n",
+        '"cell type" "age" "rin"\n"001" "None" 34 7.5\n"1e5" TRUE 51 8\n',
+    ],
+)
+def test_every_form_gives_the_same_sheet(write, text):
+    pd.testing.assert_frame_equal(read_samples(write("samples.csv.gz", text)), EXPECTED)
+
+
+def test_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["Samples"], list(EXPECTED), ["001", "None", 34, 7.5], ["1e5", True, 51, 8]]:
+        book.active.append(row)
+    book.save(tmp_path / "samples.xlsx")
+    pd.testing.assert_frame_equal(read_samples(tmp_path / "samples.xlsx"), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["condition\na\tx\nb\ty\n", '"condition"\n"a" "x"\n"b" "y"\n', "Samples\nsample,condition\na,x\nb,y\n"],
+)
+def test_one_word_above_two_columns(write, text):
+    assert read_samples(write("s.txt", text)).to_dict("list") == {
+        "sample": ["a", "b"],
+        "condition": ["x", "y"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1", "-20"], [1, -20]),
+        (["0.50", "1e-05"], [0.5, 1e-5]),
+        (["007", "8"], None),
+        (["1e5", "2"], None),
+        (["1.1", "1.10"], None),
+        (["+1", "2"], None),
+        (["9" * 20, "1"], None),
+        (["nan", "inf"], None),
+        (["TRUE", "FALSE"], None),
+        (["N/A", "null"], None),
+    ],
+)
+def test_numbers_only_where_no_spelling_is_lost(write, cells, expected):
+    column = read_samples(write("s.csv", "id,x\na,{}\nb,{}\n".format(*cells)))["x"].tolist()
+    assert column == (expected or cells)
+    assert type(column[0]) is type((expected or cells)[0])
+
+
+def test_ids_keep_their_zeros(write):
+    assert list(read_samples(write("s.csv", "id,x\n1.10,a\n1.20,b\n"))["id"]) == ["1.10", "1.20"]
+
+
+def test_a_sample_may_be_called_total(write):
+    assert list(read_samples(write("s.csv", "id,dose\nIP,1\nTotal,2\n"))["id"]) == ["IP", "Total"]
+
+
+def test_a_slip_among_numbers_is_pointed_out(write, caplog):
+    assert read_samples(write("s.csv", "id,age\na,31\nb,n/a\nc,45\n"))["age"][0] == "31"
+    assert "because of 'n/a'" in caplog.text
+
+
+def test_missing_values(write):
+    sheet = read_samples(write("s.csv", "id,group,age\na,NA,3\nb,,NA\nc,x,\n"))
+    assert sheet.isna().sum().to_dict() == {"id": 0, "group": 2, "age": 2}
+    assert sheet["age"].dtype == "Int64"
+
+
+def test_row_names_beside_a_sample_column(write):
+    assert list(read_samples(write("s.csv", ",sample,x\n1,a,u\n"))) == ["row_name", "sample", "x"]
+
+
+@pytest.mark.parametrize("labels", ["1 0 1", "b a b", "y x y"])
+def test_cls(write, labels):
+    names = "b a" if "x" in labels else "a b"
+    assert list(read_samples(write("s.cls", f"3 2 1\n# {names}\n{labels}\n"))["condition"]) == ["b", "a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("s.csv", "id,x,x\na,1,2\n", "column name .* 'x'"),
+        ("s.csv", "id,x\n", "no rows"),
+        ("s.csv", 'id,x\na,"u\nb,v\n', "Cannot read"),
+        ("s.xlsx", "id,x\n", "Cannot read"),
+        ("s.cls", "3 2 1\n# a b\n0 1\n", "as many labels"),
+    ],
+)
+def test_refused(write, name, text, message):
+    with pytest.raises(InputError, match=message):
+        read_samples(write(name, text))
