@@ -39,26 +39,44 @@ class Posterior:
     error_rate: np.ndarray
 
 
-def ashr(estimate: np.ndarray, error: np.ndarray, threshold: float = 0.0) -> Posterior:
-    """Shrink estimates with normal errors under the mixture prior that fits them best.
+def ashr(
+    estimate: np.ndarray,
+    error: np.ndarray,
+    threshold: float = 0.0,
+    fitted_to: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Posterior:
+    """Shrink estimates with normal errors under the mixture prior that best fits them, or `fitted_to`.
 
     `error_rate` is the chance that the effect does not exceed `threshold` in the estimate's direction: the
     local false sign rate when that is 0. A gene without a finite estimate and a finite, positive error takes
     no part and gets NaN.
     """
     posterior = np.full((3, len(estimate)), np.nan)
-    genes = np.flatnonzero(np.isfinite(estimate) & (error > 0) & (error < np.inf))
+    genes = _informative(estimate, error)
     if len(genes):
+        variances, weights = _fit_prior(*(fitted_to or (estimate, error)))
         estimate, error = estimate.take(genes), error.take(genes)
-        squares, noise = estimate**2, error**2
-        grid = _grid(squares, noise)
-        likelihoods = _likelihoods(squares, noise, grid)
-        shares = np.full(len(genes), 1 / len(genes))
-        weights = _mixture_weights(likelihoods, shares, _rough_weights(squares, noise, grid))
-        used = np.flatnonzero(weights)
-        joint = likelihoods[used] * weights[used, None]
-        posterior[:, genes] = _summarize(estimate, error, grid[used], joint / joint.sum(axis=0), threshold)
+        joint = _likelihoods(estimate**2, error**2, variances) * weights[:, None]
+        # An estimate that the prior was not fitted to may lie beyond every component. The widest takes it.
+        joint[0] += np.finfo(np.float64).tiny
+        posterior[:, genes] = _summarize(estimate, error, variances, joint / joint.sum(axis=0), threshold)
     return Posterior(*posterior)
+
+
+def _informative(estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.isfinite(estimate) & (error > 0) & (error < np.inf))
+
+
+def _fit_prior(estimate: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variances and weights of the components in use."""
+    genes = _informative(estimate, error)
+    squares, noise = estimate.take(genes) ** 2, error.take(genes) ** 2
+    grid = _grid(squares, noise)
+    shares = np.full(len(genes), 1 / len(genes))
+    weights = _mixture_weights(
+        _likelihoods(squares, noise, grid), shares, _rough_weights(squares, noise, grid)
+    )
+    return grid[weights > 0], weights[weights > 0]
 
 
 def _grid(squares: np.ndarray, noise: np.ndarray) -> np.ndarray:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Collection, Iterable
 from itertools import islice
+from numbers import Real
+from typing import Any
 
 # Choices made for the user, such as rows dropped or another trend. Python shows level WARNING by default.
 log = logging.getLogger("nbfast")
@@ -31,3 +34,14 @@ def check_choice(argument: str, value: object, choices: Collection[object]) -> N
     """Refuse a value that is not one of the choices."""
     if not (value is None or isinstance(value, str | int)) or value not in choices:
         raise InputError(f"{argument} is {value!r}. Use one of {', '.join(map(repr, choices))}.")
+
+
+def check_number(
+    argument: str, value: Any, least: float, most: float = math.inf, *, open_ends: bool = False
+) -> None:
+    """Refuse what is not a finite number within a range."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not is_number or not (least < value < most if open_ends else least <= value <= most):
+        lower = f"above {least:g}" if open_ends else f"from {least:g} up"
+        span = f"between {least:g} and {most:g}" if most < math.inf else lower
+        raise InputError(f"{argument} is {value!r}. Use a number {span}.")

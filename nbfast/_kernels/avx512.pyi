@@ -1,0 +1,1 @@
+from nbfast._kernels.baseline import *  # noqa: F403

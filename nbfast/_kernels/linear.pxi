@@ -1,0 +1,144 @@
+# Cross-products and a sparse L D L' factorisation, one system per lane. core/layout.py lays out the
+# indices once per design, so a group costs one entry and a patient costs one short row.
+
+cdef struct Sparse:
+    int n_rows
+    const int* start
+    const int* index
+    const double* value
+
+
+cdef struct Layout:
+    int n_coefficients, n_entries, n_strata, n_terms, n_moments
+    Sparse predictors  # coefficients to each stratum's terms
+    Sparse scores      # its transpose
+    Sparse products    # each stratum's moments to the entries of X'WX; entry k is coefficient k's diagonal
+    const int* order         # the coefficient eliminated at each step
+    const int* below_start   # that step's off-diagonal entries
+    const int* entry_row     # the coefficient in whose row each entry lies
+    const int* update_start  # the entries that pairs of a step's entries change
+    const int* updates
+
+
+cdef Sparse read_sparse(matrix):
+    return Sparse(len(matrix.start) - 1, ints(matrix.start), ints(matrix.index), doubles(matrix.value))
+
+
+cdef Layout read_layout(layout):
+    return Layout(
+        layout.n_coefficients, len(layout.entry_row), layout.n_strata, layout.n_terms,
+        layout.n_terms * (layout.n_terms + 1) // 2,
+        read_sparse(layout.predictors), read_sparse(layout.scores), read_sparse(layout.products),
+        ints(layout.order), ints(layout.below_start), ints(layout.entry_row),
+        ints(layout.update_start), ints(layout.updates),
+    )
+
+
+cdef inline void multiply(const Sparse* matrix, const vec* x, vec* product_out) noexcept nogil:
+    cdef const int* start = matrix.start
+    cdef const int* index = matrix.index
+    cdef const double* value = matrix.value
+    cdef int row, i
+    cdef vec total
+    for row in range(matrix.n_rows):
+        total = splat(0.0)
+        for i in range(start[row], start[row + 1]):
+            total += value[i] * x[index[i]]
+        product_out[row] = total
+
+
+cdef inline void factorize(const Layout* layout, vec* a) noexcept nogil:
+    """Overwrite the entries with those of L, and the diagonal with 1 / D."""
+    cdef const int* update = layout.updates
+    cdef int step, first, i, j
+    cdef vec inverse, entry
+    for step in range(layout.n_coefficients):
+        inverse = reciprocal(a[layout.order[step]])
+        a[layout.order[step]] = inverse
+        first = layout.below_start[step]
+        for i in range(first, layout.below_start[step + 1]):
+            entry = a[i]
+            a[i] = entry * inverse
+            for j in range(first, i + 1):
+                a[update[0]] -= entry * a[j]
+                update += 1
+
+
+cdef inline void solve(const Layout* layout, const vec* factor, vec* x) noexcept nogil:
+    cdef int step, i
+    cdef vec known
+    for step in range(layout.n_coefficients):
+        known = x[layout.order[step]]
+        for i in range(layout.below_start[step], layout.below_start[step + 1]):
+            x[layout.entry_row[i]] -= factor[i] * known
+    for step in range(layout.n_coefficients - 1, -1, -1):
+        known = x[layout.order[step]] * factor[layout.order[step]]
+        for i in range(layout.below_start[step], layout.below_start[step + 1]):
+            known -= factor[i] * x[layout.entry_row[i]]
+        x[layout.order[step]] = known
+
+
+cdef inline void invert(const Layout* layout, const vec* factor, vec* inverse_out) noexcept nogil:
+    """Find the inverse at the layout's entries only, by Takahashi's recurrence."""
+    cdef const int* update
+    cdef int step, first, stop, i, j
+    cdef vec total, diagonal
+    for step in range(layout.n_coefficients - 1, -1, -1):
+        first, stop = layout.below_start[step], layout.below_start[step + 1]
+        update = layout.updates + layout.update_start[step]
+        for i in range(first, stop):
+            total = splat(0.0)
+            for j in range(first, i):
+                total -= inverse_out[update[0]] * factor[j]
+                inverse_out[j] -= inverse_out[update[0]] * factor[i]
+                update += 1
+            inverse_out[i] = total - inverse_out[update[0]] * factor[i]
+            update += 1
+        diagonal = factor[layout.order[step]]
+        for i in range(first, stop):
+            diagonal -= factor[i] * inverse_out[i]
+        inverse_out[layout.order[step]] = diagonal
+
+
+cdef struct Matrices:
+    vec* information
+    vec* factor
+    vec* inverse
+
+
+cdef inline Matrices take_matrices(Arena* arena, const Layout* layout) noexcept nogil:
+    cdef Matrices matrices
+    matrices.information = take(arena, layout.n_entries)
+    matrices.factor = take(arena, layout.n_entries)
+    matrices.inverse = take(arena, layout.n_entries)
+    return matrices
+
+
+cdef struct CoxReid:
+    vec log_determinant  # of X'WX
+    vec trace            # of (X'WX)^-1 X'W^2X, which is minus the derivative of the former by alpha
+
+
+cdef inline CoxReid cox_reid(
+    const Layout* layout, Matrices* matrices, const vec* moments, const vec* squared_moments
+) noexcept nogil:
+    cdef LogSum inverse_pivots = log_sum_start()
+    cdef vec* factor = matrices.factor
+    cdef vec diagonal = splat(0.0), below = splat(0.0)
+    cdef CoxReid result
+    cdef int i
+    multiply(&layout.products, moments, factor)
+    for i in range(layout.n_coefficients):
+        # A column whose samples all have no weight drops out.
+        factor[i] = where(equal(factor[i], splat(0.0)), splat(1.0), factor[i])
+    factorize(layout, factor)
+    invert(layout, factor, matrices.inverse)
+    multiply(&layout.products, squared_moments, matrices.information)
+    for i in range(layout.n_coefficients):
+        log_sum_add(&inverse_pivots, vabs(factor[i]))
+        diagonal += matrices.inverse[i] * matrices.information[i]
+    for i in range(layout.n_coefficients, layout.n_entries):
+        below += matrices.inverse[i] * matrices.information[i]
+    result.log_determinant = -log_sum_total(&inverse_pivots)
+    result.trace = diagonal + 2.0 * below
+    return result

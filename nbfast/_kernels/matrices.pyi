@@ -1,0 +1,26 @@
+import numpy as np
+
+LOG_UNIT: float
+
+def convert_counts(values: np.ndarray, counts_out: np.ndarray) -> int: ...
+def compress(
+    dense: np.ndarray, indptr_out: np.ndarray, indices_out: np.ndarray, data_out: np.ndarray
+) -> None: ...
+def count_nonzeros(dense: np.ndarray, by_row_out: np.ndarray) -> None: ...
+def summarize(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    genes_out: np.ndarray,
+    squares_out: np.ndarray,
+    cells_out: np.ndarray,
+) -> None: ...
+def append_cells(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    first_cell: int,
+    ends: np.ndarray,
+    indices_out: np.ndarray,
+    data_out: np.ndarray,
+) -> None: ...

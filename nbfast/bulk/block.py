@@ -1,0 +1,122 @@
+"""Bulk counts with their size factors and weights, handed to the kernels a block of genes at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from nbfast.bulk.strata import Strata
+from nbfast.core.matrix import Compressed
+from nbfast.core.runner import Runner, joined, split_evenly
+
+Result = TypeVar("Result")
+
+# A block takes about 0.05 s through a stage. It is still several genes for each of a few threads' lanes
+# at the limit on samples.
+COUNTS_PER_BLOCK = 2_000_000
+FEWEST_GENES = 16
+OPERATIONS_PER_COUNT = 30  # A count's logarithms take as long as this many steps of linear algebra.
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Dense int32 counts of some genes. `factors` has one row, or one for each gene."""
+
+    counts: np.ndarray
+    factors: np.ndarray
+    log_factors: np.ndarray
+    weights: np.ndarray | None
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, genes: np.ndarray) -> Block:
+        return Block(
+            self.counts[genes],
+            _rows(self.factors, genes),
+            _rows(self.log_factors, genes),
+            None if self.weights is None else self.weights[genes],
+        )
+
+    def with_weights(self, weights: np.ndarray | None) -> Block:
+        return replace(self, weights=weights)
+
+    def with_relative_weights(self) -> Block:
+        """Scale each gene's weights to a maximum of 1, as DESeq2's fits do."""
+        return (
+            self if self.weights is None else self.with_weights(self.weights / self.weights.max(1)[:, None])
+        )
+
+
+class Replacements(NamedTuple):
+    """Counts that stand in for outliers."""
+
+    row: np.ndarray
+    sample: np.ndarray
+    value: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """All the counts, dense or compressed by gene, with factors as in `Block` and raw weights."""
+
+    counts: np.ndarray | Compressed
+    factors: np.ndarray
+    weights: np.ndarray | None = None
+    replacements: Replacements | None = None  # sorted by row
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.counts.shape[0], self.counts.shape[1]
+
+    def block(self, rows: np.ndarray) -> Block:
+        """Copy out some rows, given in rising order."""
+        counts = dense_rows(self.counts, rows)
+        if self.replacements is not None:
+            near = slice(*np.searchsorted(self.replacements.row, [rows[0], rows[-1] + 1]))
+            row, sample, value = (part[near] for part in self.replacements)
+            place = np.searchsorted(rows, row)
+            found = rows[place] == row
+            counts[place[found], sample[found]] = value[found]
+        factors = _rows(self.factors, rows)
+        return Block(counts, factors, np.log(factors), None if self.weights is None else self.weights[rows])
+
+    def pieces(self, n_rows: int, strata: Strata | None = None) -> list[slice]:
+        cost = self.shape[1] + (strata.layout.cost // OPERATIONS_PER_COUNT if strata else 0)
+        return split_evenly(n_rows, max(COUNTS_PER_BLOCK // cost, FEWEST_GENES))
+
+    def map(
+        self,
+        runner: Runner,
+        label: str,
+        function: Callable[..., Result],
+        rows: np.ndarray,
+        by_gene: tuple[np.ndarray, ...],
+        strata: Strata,
+        *shared: Any,
+    ) -> Result:
+        """Run function(block, *by_gene, strata, *shared, threads) over some rows, and join the results.
+
+        `by_gene` has arrays with an entry for each of `rows`. A result is an array or a named tuple of them.
+        """
+        pieces = self.pieces(len(rows), strata)
+        blocks = ((self.block(rows[piece]), *(array[piece] for array in by_gene)) for piece in pieces)
+        return joined(list(runner.map(label, _spread, blocks, len(pieces), function, strata, *shared)))
+
+
+def dense_rows(counts: np.ndarray | Compressed, rows: np.ndarray) -> np.ndarray:
+    """Copy rows, given in rising order, into a dense array."""
+    if isinstance(counts, Compressed):
+        return counts.to_scipy()[rows].toarray()
+    return counts.take(rows, axis=0)
+
+
+def _rows(factors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return factors if len(factors) == 1 else factors[rows]
+
+
+def _spread(arguments: tuple, function: Callable[..., Result], *shared: Any) -> Result:
+    return function(*arguments, *shared)

@@ -1,0 +1,138 @@
+"""A contrast's estimate and standard error for each gene, from coefficients already fitted."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nbfast.bulk.block import Block, Data, dense_rows
+from nbfast.bulk.coefficients import LN2, MIN_MU, infer, least_squares_start, main_method, run_irls
+from nbfast.bulk.estimates import Estimates
+from nbfast.bulk.normal_prior import Shrunken
+from nbfast.bulk.strata import Strata
+from nbfast.core.irls import Method
+from nbfast.core.runner import Runner
+
+# A contrast that the samples cannot estimate has c'(A + ridge)^-1 c of the order of 1 / ridge.
+PROBING_RIDGE = 1e-10
+
+
+class Effects(NamedTuple):
+    """Log2 fold changes and their standard errors."""
+
+    estimate: np.ndarray
+    error: np.ndarray
+    converged: np.ndarray
+
+    def without(self, genes: np.ndarray) -> Effects:
+        """Set some genes' fold changes to 0."""
+        return self._replace(estimate=np.where(genes, 0.0, self.estimate))
+
+
+def plain_effects(
+    data: Data, rows: np.ndarray, estimates: Estimates, strata: Strata, contrast: np.ndarray, runner: Runner
+) -> Effects:
+    """Evaluate the contrast at DESeq2's coefficients."""
+    by_gene = estimates.beta, estimates.alpha, estimates.converged
+    return data.map(runner, "testing", _effects, rows, by_gene, strata, main_method(strata), contrast)
+
+
+def shrunken_effects(
+    data: Data,
+    rows: np.ndarray,
+    estimates: Estimates,
+    shrunken: Shrunken,
+    contrast: np.ndarray,
+    runner: Runner,
+) -> Effects:
+    """Evaluate the contrast at coefficients fitted under a normal prior."""
+    prior, by_gene = shrunken.prior, (shrunken.beta, estimates.alpha, shrunken.converged)
+    method = main_method(prior.strata, prior.variance)
+    return data.map(
+        runner, "testing", _effects, rows, by_gene, prior.strata, method, contrast @ prior.to_standard
+    )
+
+
+def _effects(
+    block: Block,
+    beta: np.ndarray,
+    alpha: np.ndarray,
+    converged: np.ndarray,
+    strata: Strata,
+    method: Method,
+    contrast: np.ndarray,
+    threads: int,
+) -> Effects:
+    variance = infer(block.with_relative_weights(), beta, alpha, strata, method, contrast, threads).variance
+    estimate = sum(beta[:, k] * (contrast[k] / LN2) for k in np.flatnonzero(contrast))
+    return Effects(np.asarray(estimate), np.sqrt(variance) / LN2, converged)
+
+
+def without_runaways(
+    data: Data,
+    rows: np.ndarray,
+    estimates: Estimates,
+    effects: Effects,
+    strata: Strata,
+    contrast: np.ndarray,
+    runner: Runner,
+) -> Effects:
+    """Mend the fallback fits in which nothing but the ridge stops the contrast on its way to infinity.
+
+    They get the point where the main fit's steps would rest, as any gene with an all-zero group does.
+    """
+    genes = np.flatnonzero(estimates.fell_back & (estimates.base_mean > 0))
+    if not len(genes):
+        return effects
+    by_gene = (estimates.alpha[genes], *(array[genes] for array in effects))
+    mended = data.map(runner, "testing", _mend, rows[genes], by_gene, strata, contrast)
+    effects = Effects(*(array.copy() for array in effects))
+    for array, values in zip(effects, mended, strict=True):
+        array[genes] = values
+    return effects
+
+
+def _mend(
+    block: Block,
+    alpha: np.ndarray,
+    estimate: np.ndarray,
+    error: np.ndarray,
+    converged: np.ndarray,
+    strata: Strata,
+    contrast: np.ndarray,
+    threads: int,
+) -> Effects:
+    runaway = ~_is_estimable(block, strata, contrast, threads)
+    if runaway.any():
+        block, alpha, method = block[runaway].with_relative_weights(), alpha[runaway], main_method(strata)
+        beta, _ = least_squares_start(block, alpha, strata, threads)
+        settled, _ = run_irls(block, alpha, beta, strata, Method(method.ridge, min_mu=MIN_MU), threads)
+        effects = _effects(block, beta, alpha, settled, strata, method, contrast, threads)
+        estimate[runaway], error[runaway], converged[runaway] = effects
+    return Effects(estimate, error, converged)
+
+
+def _is_estimable(block: Block, strata: Strata, contrast: np.ndarray, threads: int) -> np.ndarray:
+    """Whether the contrast lies in the span of the design rows of each gene's non-zero samples."""
+    is_nonzero = (block.counts > 0) if block.weights is None else (block.counts * block.weights > 0)
+    ones = np.ones((1, block.counts.shape[1]))
+    # With means of 1 and no dispersion, the information is X'X over the samples with weight.
+    probe = replace(block, factors=ones, log_factors=0 * ones, weights=is_nonzero.astype(np.float64))
+    rows = strata.layout.predictors
+    ridge = PROBING_RIDGE * np.bincount(rows.index, rows.value**2, strata.n_coefficients)
+    beta, alpha = np.zeros((len(block), len(ridge))), np.full(len(block), 1e-30)
+    inference = infer(probe, beta, alpha, strata, Method(ridge, exact=False), contrast, threads)
+    return inference.inverse < 2 * inference.variance
+
+
+def zero_in(data: Data, rows: np.ndarray, detected: np.ndarray, samples: np.ndarray | None) -> np.ndarray:
+    """Mark the genes that have no count in any of the samples."""
+    is_zero = np.zeros(len(rows), bool)
+    if samples is not None:
+        candidates = np.flatnonzero(detected[rows] <= np.count_nonzero(~samples))
+        for piece in data.pieces(len(candidates)):
+            genes = candidates[piece]
+            is_zero[genes] = ~dense_rows(data.counts, rows[genes])[:, samples].any(axis=1)
+    return is_zero

@@ -1,0 +1,117 @@
+"""The steps after the trend: final dispersions, coefficients, and the refit of genes with outliers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nbfast.bulk.block import Block, Data, Replacements
+from nbfast.bulk.coefficients import fit_coefficients, log_likelihood, main_method
+from nbfast.bulk.dispersion import GeneWise, final_dispersions, gene_wise_dispersions
+from nbfast.bulk.outliers import OutlierRules, Outliers, find_outliers
+from nbfast.bulk.prior import DispersionPrior
+from nbfast.bulk.strata import Strata
+from nbfast.bulk.trend import Trend
+from nbfast.core.runner import Runner
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """The design, the reduced design of a likelihood ratio test, and the prior of the dispersions."""
+
+    full: Strata
+    reduced: Strata | None
+    prior: DispersionPrior
+
+
+class Estimates(NamedTuple):
+    """An entry for each fitted gene. One that replacement left with only zeros has a base mean of 0."""
+
+    base_mean: np.ndarray
+    gene_wise: np.ndarray
+    trend: np.ndarray
+    alpha: np.ndarray
+    beta: np.ndarray
+    fell_back: np.ndarray
+    converged: np.ndarray
+    likelihood_ratio: np.ndarray
+    max_cooks: np.ndarray  # NaN where it cannot flag the gene
+
+
+class _Fitted(NamedTuple):
+    estimates: Estimates
+    outliers: Outliers
+
+
+def fit_genes(
+    data: Data,
+    rows: np.ndarray,
+    gene_wise: GeneWise,
+    trend: np.ndarray,
+    problem: Problem,
+    rules: OutlierRules | None,
+    runner: Runner,
+) -> _Fitted:
+    """Fit the genes whose own dispersions are known, and look for outliers if there are rules."""
+    return data.map(runner, "fitting", _fit_block, rows, (*gene_wise, trend), problem.full, problem, rules)
+
+
+def _fit_block(
+    block: Block,
+    base_mean: np.ndarray,
+    gene_wise: np.ndarray,
+    rough_beta: np.ndarray,
+    trend: np.ndarray,
+    strata: Strata,
+    problem: Problem,
+    rules: OutlierRules | None,
+    threads: int,
+) -> _Fitted:
+    alpha = final_dispersions(block, gene_wise, rough_beta, trend, strata, problem.prior, threads)
+    method = main_method(strata)
+    fit = fit_coefficients(block, alpha, strata, method, True, threads)
+    ratio, converged = np.full(len(block), np.nan), fit.converged
+    if problem.reduced is not None:
+        null_method = main_method(problem.reduced)
+        null = fit_coefficients(block, alpha, problem.reduced, null_method, True, threads)
+        ratio = 2 * (
+            log_likelihood(block, alpha, fit, strata, method, threads)
+            - log_likelihood(block, alpha, null, problem.reduced, null_method, threads)
+        )
+        converged = converged & null.converged
+    outliers = find_outliers(block, alpha, fit, strata, method, rules, threads)
+    return _Fitted(
+        Estimates(
+            base_mean, gene_wise, trend, alpha, fit.beta, fit.fell_back, converged, ratio, outliers.largest
+        ),
+        outliers,
+    )
+
+
+def refit_outliers(
+    data: Data,
+    rows: np.ndarray,
+    first: Estimates,
+    outliers: Outliers,
+    rules: OutlierRules,
+    trend: Trend,
+    problem: Problem,
+    runner: Runner,
+) -> tuple[Estimates, Data]:
+    """Replace outlying counts and fit their genes again, under the same trend and prior."""
+    if not outliers.marked.any():
+        return first, data
+    replacements = Replacements(np.repeat(rows, outliers.n_replaced), outliers.sample, outliers.value)
+    data = replace(data, replacements=replacements)
+    estimates = Estimates(*(array.copy() for array in first))
+    estimates.base_mean[outliers.emptied] = 0
+    genes = np.flatnonzero(outliers.marked & ~outliers.emptied)
+    if len(genes):
+        gene_wise = gene_wise_dispersions(data, rows[genes], problem.full, runner)
+        again, _ = fit_genes(data, rows[genes], gene_wise, trend(gene_wise.base_mean), problem, None, runner)
+        for array, values in zip(estimates, again, strict=True):
+            array[genes] = values
+        estimates.max_cooks[:] = np.nan if rules.replaceable.all() else outliers.largest_kept
+    return estimates, data

@@ -1,0 +1,90 @@
+"""Size factors and transformations straight from counts, without a fit."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import pandas as pd
+
+from nbfast.bulk.design import Design, build_design
+from nbfast.bulk.experiment import Experiment, prepare
+from nbfast.bulk.transforms import regularized, stabilized, trend_values
+from nbfast.bulk.trend import FIT_TYPES
+from nbfast.core.errors import InputError, check_choice
+from nbfast.core.runner import Runner
+
+
+def size_factors(
+    counts: Any,
+    *,
+    method: str = "ratio",
+    control_genes: Any = None,
+    lengths: Any = None,
+    layer: str | None = None,
+    gene_axis: int | None = None,
+    threads: int | None = None,
+) -> pd.Series | pd.DataFrame:
+    """Estimate each sample's size factor by the median of ratios.
+
+    `method` is "ratio" or "poscounts". The other arguments are those of `deseq`. With transcript lengths
+    the result is a table shaped like the counts.
+    """
+    options = {"control_genes": control_genes, "lengths": lengths, "layer": layer, "gene_axis": gene_axis}
+    return prepare(counts, None, Runner.local(threads), size_factors=method, **options).size_factors()
+
+
+def vst(
+    counts: Any,
+    samples: Any = None,
+    design: Any = None,
+    *,
+    blind: bool = True,
+    fit_type: str = "parametric",
+    threads: int | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Apply the variance stabilizing transformation, for plots, distances and clustering.
+
+    The values are near log2 of the normalized counts for high counts. With ``blind=False`` the trend allows
+    for `design`. The other arguments, and the `options` `size_factors`, `control_genes`, `lengths`,
+    `weights`, `layer` and `gene_axis`, are those of `deseq`. For new samples see `DeseqFit.vst`.
+    """
+    runner = Runner.local(threads)
+    experiment, built = _prepare(counts, samples, design, blind, fit_type, runner, options)
+    return stabilized(experiment, experiment, built, fit_type, runner)
+
+
+def rlog(
+    counts: Any,
+    samples: Any = None,
+    design: Any = None,
+    *,
+    blind: bool = True,
+    fit_type: str = "parametric",
+    threads: int | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Apply the regularized logarithm, which copes better than `vst` with very unequal size factors.
+
+    The arguments are those of `vst`.
+    """
+    runner = Runner.local(threads)
+    experiment, built = _prepare(counts, samples, design, blind, fit_type, runner, options)
+    trend = None if built is None else trend_values(experiment, built, fit_type, runner)
+    return regularized(experiment, experiment, trend, fit_type, runner)
+
+
+def _prepare(
+    counts: Any,
+    samples: Any,
+    design: Any,
+    blind: bool,
+    fit_type: str,
+    runner: Runner,
+    options: dict[str, Any],
+) -> tuple[Experiment, Design | None]:
+    check_choice("fit_type", fit_type, FIT_TYPES)
+    if not blind and design is None:
+        raise InputError("blind=False needs the samples and a design, such as design='~ condition'.")
+    experiment = prepare(counts, samples, runner, **options)
+    return experiment, None if blind else build_design(design, experiment.samples, None)

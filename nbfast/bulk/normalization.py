@@ -1,0 +1,143 @@
+"""Size factors by the median of ratios (Anders and Huber 2010), and its variants."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nbfast._kernels import matrices
+from nbfast.bulk.block import dense_rows
+from nbfast.core.counts import Labels
+from nbfast.core.errors import InputError, counted, listed, log
+from nbfast.core.matrix import Compressed
+from nbfast.core.runner import Runner, split_evenly
+
+METHODS = ("ratio", "poscounts")
+VALUES_PER_PIECE = 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The genes that samples are measured against, and the log of each one's typical count."""
+
+    rows: np.ndarray
+    log_means: np.ndarray
+    method: str
+
+
+def count_detected(counts: np.ndarray | Compressed) -> np.ndarray:
+    """For each gene, the number of samples with a count."""
+    if isinstance(counts, Compressed):
+        return np.diff(counts.indptr)
+    detected = np.empty(len(counts), np.int32)
+    matrices.count_nonzeros(counts, detected)
+    return detected
+
+
+def choose_reference(
+    counts: np.ndarray | Compressed,
+    detected: np.ndarray,
+    method: str,
+    controls: np.ndarray | None,
+    lengths: np.ndarray | None,
+    runner: Runner,
+) -> Reference:
+    """Take the geometric means of the genes that the method can use."""
+    allowed = np.ones(len(detected), bool)
+    if controls is not None:
+        allowed = np.bincount(controls, minlength=len(detected)) > 0
+    rows = np.flatnonzero(allowed & (detected == counts.shape[1]))
+    if method == "poscounts" or not len(rows):
+        rows, method = np.flatnonzero(allowed & (detected > 0)), "poscounts"
+    if not len(rows):
+        raise InputError("The control genes have no counts in any sample. Choose genes that are expressed.")
+    pieces = [rows[piece] for piece in split_evenly(len(rows), VALUES_PER_PIECE // counts.shape[1])]
+    log_means = np.concatenate(list(runner.map("gene means", _log_means, pieces, len(pieces), counts)))
+    if lengths is not None and method == "ratio":
+        log_means -= np.log(lengths[rows]).mean(axis=1)
+    return Reference(rows, log_means, method)
+
+
+def _log_means(rows: np.ndarray, counts: np.ndarray | Compressed, _threads: int) -> np.ndarray:
+    # A zero adds nothing to the sum, and still counts in the divisor.
+    logs = np.log(np.maximum(dense_rows(counts, rows), 1))
+    return np.einsum("gs->g", logs) / counts.shape[1]
+
+
+def median_ratios(
+    counts: np.ndarray | Compressed,
+    reference: Reference,
+    lengths: np.ndarray | None,
+    labels: Labels,
+    runner: Runner,
+) -> np.ndarray:
+    """For each sample, the median ratio of its positive counts to the reference."""
+    by_sample = counts.transposed() if isinstance(counts, Compressed) else counts
+    pieces = split_evenly(counts.shape[1], max(VALUES_PER_PIECE // len(reference.rows), 16))
+    shared = by_sample, reference.rows, np.exp(-reference.log_means), lengths
+    ratios = np.concatenate(list(runner.map("size factors", _medians, pieces, len(pieces), *shared)))
+    empty = labels.columns[np.isnan(ratios)]
+    if len(empty):
+        where = (
+            ""
+            if len(reference.rows) == np.count_nonzero(count_detected(counts))
+            else " in the reference genes"
+        )
+        raise InputError(
+            f"There are no counts{where} in {counted(len(empty), 'sample')}: {listed(empty)}. "
+            f"Remove {'it' if len(empty) == 1 else 'them'}."
+        )
+    return ratios
+
+
+def _medians(
+    samples: slice,
+    counts: np.ndarray | Compressed,
+    rows: np.ndarray,
+    inverse_means: np.ndarray,
+    lengths: np.ndarray | None,
+    _threads: int,
+) -> np.ndarray:
+    if isinstance(counts, Compressed):
+        values = counts[samples].to_scipy()[:, rows].toarray()
+    else:
+        values = counts[:, samples][rows].T
+    ratios = np.multiply(values, inverse_means, order="C")
+    if lengths is not None:
+        ratios /= lengths[rows, samples].T
+    medians = np.full(len(ratios), np.nan)
+    for sample, row in enumerate(ratios):
+        positive = row if row.min() > 0 else row[row > 0]
+        if len(positive):
+            half = len(positive) // 2
+            positive.partition(half)
+            # The median is of logarithms, so two middle values give their geometric mean.
+            below = positive[half] if len(positive) % 2 else positive[:half].max()
+            medians[sample] = np.sqrt(below * positive[half])
+    return medians
+
+
+def estimate_factors(
+    counts: np.ndarray | Compressed,
+    detected: np.ndarray,
+    method: str,
+    controls: np.ndarray | None,
+    lengths: np.ndarray | None,
+    labels: Labels,
+    runner: Runner,
+) -> tuple[np.ndarray, str]:
+    """Return one row of size factors, or one per gene with lengths, and the method that gave them."""
+    if lengths is not None:
+        lengths = unit_geometric_mean(lengths)
+    reference = choose_reference(counts, detected, method, controls, lengths, runner)
+    factors = median_ratios(counts, reference, lengths, labels, runner)[None]
+    if reference.method != method:
+        log.warning("Every gene has a zero in some sample, so size factors use the method 'poscounts'.")
+    if lengths is not None:
+        return unit_geometric_mean(lengths * factors), f"{reference.method}, with transcript lengths"
+    return unit_geometric_mean(factors) if reference.method == "poscounts" else factors, reference.method
+
+
+def unit_geometric_mean(rows: np.ndarray) -> np.ndarray:
+    return rows / np.exp(np.log(rows).mean(axis=1, keepdims=True))

@@ -1,0 +1,68 @@
+"""The regularized logarithm: each sample's log count, shrunk towards its gene's intercept."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from nbfast.bulk.block import Block, Data
+from nbfast.bulk.coefficients import LN2, WIDE_PRIOR_VARIANCE, intercept_start, main_method, run_irls
+from nbfast.bulk.quantile_match import matched_variance
+from nbfast.bulk.strata import Strata
+from nbfast.core.runner import Runner
+
+TOLERANCE = 1e-4  # DESeq2's value
+PSEUDOCOUNT = 0.5
+
+
+def prior_variance(
+    data: Data, rows: np.ndarray, base_mean: np.ndarray, trend: np.ndarray, buffer: np.ndarray
+) -> float:
+    """Match one normal prior to all the log ratios of a count to its gene's mean, held in `buffer`."""
+    ratios = buffer[: len(rows)]
+    for piece in data.pieces(len(rows)):
+        block = data.block(rows[piece])
+        shifted = block.counts / block.factors + PSEUDOCOUNT
+        np.log2(shifted / (base_mean[piece, None] + PSEUDOCOUNT), out=ratios[piece])
+    # Identical samples give ratios of exactly 1, and a prior needs some width.
+    return max(matched_variance(ratios, 1 / (1 / base_mean + trend)[:, None]), 1e-12)
+
+
+def fit_rlog(
+    data: Data,
+    rows: np.ndarray,
+    trend: np.ndarray,
+    variance: float,
+    intercepts: np.ndarray | None,
+    values_out: np.ndarray,
+    runner: Runner,
+) -> np.ndarray:
+    """Write the rows' log2 values, and return their intercepts: fitted, unless they are given."""
+    strata = Strata.one_per_sample(data.shape[1], intercept=intercepts is None)
+    variances = np.full(strata.n_coefficients, variance)
+    if intercepts is None:
+        variances[0] = WIDE_PRIOR_VARIANCE
+    method = replace(main_method(strata, variances), tolerance=TOLERANCE)
+
+    def fit_free(
+        block: Block, alpha: np.ndarray, places: np.ndarray, strata: Strata, threads: int
+    ) -> np.ndarray:
+        beta = intercept_start(block.with_weights(None), strata, threads)
+        run_irls(block.with_relative_weights(), alpha, beta, strata, method, threads)
+        values_out[places] = (beta[:, :1] + beta[:, 1:]) / LN2
+        return beta[:, 0].copy()
+
+    def fit_frozen(
+        block: Block, alpha: np.ndarray, places: np.ndarray, fixed: np.ndarray, strata: Strata, threads: int
+    ) -> np.ndarray:
+        factors = block.factors * np.exp(fixed)[:, None]
+        block = replace(block, factors=factors, log_factors=np.log(factors))
+        beta = np.log(block.counts / factors + 0.1)
+        run_irls(block, alpha, beta, strata, method, threads)
+        values_out[places] = (fixed[:, None] + beta) / LN2
+        return fixed
+
+    if intercepts is None:
+        return data.map(runner, "rlog", fit_free, rows, (trend, rows), strata)
+    return data.map(runner, "rlog", fit_frozen, rows, (trend, rows, intercepts), strata)

@@ -1,0 +1,261 @@
+"""Counts in any container, seen one way: genes by columns, with names. A column is a sample or a cell."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from nbfast.core.errors import InputError, check_choice, counted, listed
+from nbfast.core.join import ids_of
+from nbfast.core.matrix import MAX_COUNT, NotACountError, is_sparse, to_compressed
+
+Converted = TypeVar("Converted")
+
+N_PEEKED = 50  # Rows of a layer that are looked at to see whether it holds counts.
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The names on both axes, and which way round the user's counts were."""
+
+    genes: pd.Index
+    columns: pd.Index
+    unit: str  # "sample" or "cell"
+    genes_in_rows: bool = True
+
+    def frame(self, values: np.ndarray, genes: pd.Index | None = None) -> pd.DataFrame:
+        """Label an array of genes by columns, and turn it as the counts were turned."""
+        genes = self.genes if genes is None else genes
+        if self.genes_in_rows:
+            return pd.DataFrame(values, genes, self.columns, copy=False)
+        return pd.DataFrame(values.T, self.columns, genes, copy=False)
+
+    def find_genes(self, wanted: Any, argument: str) -> np.ndarray:
+        """Find the rows of genes given by name or by a mask. A name that occurs twice gives both rows."""
+        if isinstance(wanted, pd.Series) and wanted.dtype.kind == "b" and not wanted.index.equals(self.genes):
+            wanted = wanted.index[wanted]
+        names = pd.Index([wanted] if isinstance(wanted, str) else wanted)
+        if names.dtype.kind == "b":
+            if len(names) != len(self.genes):
+                raise InputError(
+                    f"{argument} is a mask of {len(names):,} for {counted(len(self.genes), 'gene')}. "
+                    "Give one entry per gene, or names."
+                )
+            return np.flatnonzero(names)
+        if self.genes.is_unique:
+            rows = self.genes.get_indexer(names)
+        else:
+            rows = self.genes.get_indexer_for(names.unique())
+        if (rows < 0).any():
+            raise InputError(
+                f"{argument} names genes that are not in the counts: {listed(names[~names.isin(self.genes)])}. "
+                f"The counts' genes are named like {listed(self.genes[:3])}."
+            )
+        return rows
+
+    def match_genes(self, fitted: pd.Index) -> np.ndarray:
+        """Find the row of each of a fit's genes in these new counts."""
+        unnamed = isinstance(self.genes, pd.RangeIndex) or isinstance(fitted, pd.RangeIndex)
+        if self.genes.equals(fitted) or (unnamed and len(self.genes) == len(fitted)):
+            return np.arange(len(fitted))
+        missing = fitted[~fitted.isin(self.genes.drop_duplicates(keep=False))]
+        if len(missing):
+            raise InputError(
+                f"The new counts have no single row for {counted(len(missing), 'gene')} of the fit: "
+                f"{listed(missing)}. Give the same genes, in the same order if some names repeat."
+            )
+        return self.genes.get_indexer_for(fitted)
+
+    def not_a_count(self, error: NotACountError, hint: str = "") -> InputError:
+        value = error.value
+        if value != value:
+            fault, remedy = "is missing", "Fill in the count, or remove the gene."
+        elif value < 0:
+            fault, remedy = f"is negative ({value:g})", "Give raw counts, not scaled or corrected values."
+        elif value > MAX_COUNT:
+            fault, remedy = f"is {value:g}, above the limit of {MAX_COUNT:,}", "Check that these are counts."
+        else:
+            fault = f"is not a whole number ({value:.10g})"
+            remedy = (
+                "Give raw counts, not normalized or log-transformed values. Read estimated counts (salmon, "
+                "kallisto, RSEM) with read_counts, or round them."
+            )
+        return InputError(
+            f"The count of gene {str(self.genes[error.row])!r} in {self.unit} "
+            f"{str(self.columns[error.column])!r} {fault}. {hint or remedy}"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Unchecked counts, and what came with them.
+
+    Attributes
+    ----------
+    values
+        Genes by columns: a view of the user's array, or `io.chunks.StoredCells`.
+    table, gene_table
+        An AnnData's `obs` and `var`.
+    annotations, lengths
+        What a reader found besides the counts.
+    layers
+        An AnnData's other matrices, by how to ask for them, for a message about values that are not counts.
+    """
+
+    values: Any
+    labels: Labels
+    table: pd.DataFrame | None = None
+    annotations: pd.DataFrame | None = None
+    lengths: pd.DataFrame | None = None
+    layers: Mapping[str, Any] = field(default_factory=dict)
+    gene_table: pd.DataFrame | None = None
+
+    def checked(self, convert: Callable[[Any], Converted]) -> Converted:
+        """Run a conversion of the values, and word its complaint about any that is not a count."""
+        try:
+            return convert(self.values)
+        except NotACountError as error:
+            whole = [name for name, layer in self.layers.items() if _holds_counts(layer)]
+            hint = f"For whole numbers, use {' or '.join(whole)}." if whole else ""
+            raise self.labels.not_a_count(error, hint) from None
+
+
+def is_anndata(counts: Any) -> bool:
+    return "anndata" in sys.modules and isinstance(counts, sys.modules["anndata"].AnnData)
+
+
+def view_counts(
+    counts: Any, unit: str, table: Any = None, layer: str | None = None, gene_axis: int | None = None
+) -> Counts:
+    """Look at a DataFrame, an AnnData or an array in memory. `table`, by column, may tell the axes apart."""
+    check_choice("gene_axis", gene_axis, (None, 0, 1))
+    if is_anndata(counts):
+        return view_anndata(counts, unit, anndata_matrix(counts, layer).T)
+    if layer is not None:
+        raise InputError(f"layer is {layer!r}, but only an AnnData has layers. Leave it out.")
+    if isinstance(counts, pd.DataFrame):
+        values, axes = _frame_values(counts), (counts.index, counts.columns)
+        if gene_axis is None:
+            gene_axis = _gene_axis_by_names(counts, table)
+    else:
+        values = _array_values(counts)
+        axes = pd.RangeIndex(values.shape[0]), pd.RangeIndex(values.shape[1])
+        if gene_axis is None:
+            gene_axis = _gene_axis_by_length(values.shape, table, unit)
+    labels = checked_labels(axes[gene_axis], axes[1 - gene_axis], unit, gene_axis == 0)
+    if gene_axis == 1:
+        return Counts(values.T, labels)
+    extras = vars(counts) if isinstance(counts, pd.DataFrame) else {}
+    return Counts(values, labels, annotations=extras.get("annotations"), lengths=extras.get("lengths"))
+
+
+def checked_labels(genes: pd.Index, columns: pd.Index, unit: str, genes_in_rows: bool) -> Labels:
+    if not len(genes) or not len(columns):
+        raise InputError(
+            f"The counts have {counted(len(genes), 'gene')} and {counted(len(columns), unit)}. "
+            "Check the filter that made them."
+        )
+    if unit == "sample" and not columns.is_unique:
+        raise InputError(
+            f"More than one sample in the counts is named {listed(columns[columns.duplicated()].unique())}. "
+            "Give each its own id, or add technical replicates together with pseudobulk."
+        )
+    return Labels(genes, columns, unit, genes_in_rows)
+
+
+def anndata_matrix(adata: Any, layer: str | None) -> Any:
+    if layer is not None and layer not in adata.layers:
+        raise InputError(
+            f"There is no layer {layer!r}. The layers are: {listed(adata.layers, 20) or 'none'}."
+        )
+    matrix = adata.X if layer is None else adata.layers[layer]
+    if matrix is None:
+        raise InputError(f"The AnnData has no X. Name a layer: {listed(adata.layers, 20) or 'it has none'}.")
+    return np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix
+
+
+def view_anndata(adata: Any, unit: str, values: Any) -> Counts:
+    layers = {f"layer={name!r}": matrix for name, matrix in adata.layers.items() if name is not None}
+    if adata.raw is not None and not adata.isbacked:
+        layers["adata.raw.to_adata()"] = adata.raw.X
+    labels = checked_labels(adata.var_names, adata.obs_names, unit, genes_in_rows=False)
+    return Counts(values, labels, adata.obs, symbols_in(adata.var), layers=layers, gene_table=adata.var)
+
+
+def symbols_in(var: pd.DataFrame) -> pd.DataFrame | None:
+    """Pick the columns of gene symbols, under the names that common tools give them."""
+    known = {"symbol", "symbols", "gene_symbol", "gene_symbols", "gene_name", "feature_name"}
+    columns = [name for name in var.columns if str(name).lower() in known]
+    return var[columns] if columns else None
+
+
+def _holds_counts(layer: Any) -> bool:
+    try:
+        head = layer[:N_PEEKED]
+        to_compressed(head.compute() if hasattr(head, "compute") else head)
+    except (NotACountError, InputError):
+        return False
+    return True
+
+
+def _frame_values(frame: pd.DataFrame) -> Any:
+    dtypes = set(frame.dtypes.to_numpy())
+    if dtypes and all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
+        return frame.sparse.to_coo()
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iufb" for dtype in dtypes) and len(dtypes) == 1:
+        return frame.to_numpy()
+    for name, column in frame.items():
+        if column.dtype.kind not in "iufb":
+            is_text = pd.to_numeric(column.astype(object), errors="coerce").isna() & column.notna()
+            if is_text.any():
+                raise InputError(
+                    f"Column {str(name)!r} of the counts holds text: {str(column[is_text].iloc[0])!r} in row "
+                    f"{str(is_text.idxmax())!r}. Make gene ids the index, and drop columns that are not counts."
+                )
+    return frame.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _array_values(counts: Any) -> Any:
+    if isinstance(counts, np.ma.MaskedArray):
+        counts = counts.astype(np.float64).filled(np.nan)
+    try:
+        values = counts if is_sparse(counts) else np.asarray(counts)
+    except ValueError:
+        values = np.asarray(None)
+    if values.ndim != 2 or values.dtype.kind not in "iufb":
+        raise InputError(
+            f"The counts are a {type(counts).__name__} of shape {values.shape} and type {values.dtype}. "
+            "Give a table of numbers: a DataFrame, an AnnData, a dense or sparse matrix, or a path."
+        )
+    return values
+
+
+def _gene_axis_by_names(counts: pd.DataFrame, table: Any) -> int:
+    if isinstance(table, pd.Series):
+        table = table.to_frame()[[]]
+    if not isinstance(table, pd.DataFrame):
+        return 0
+    if isinstance(counts.columns, pd.RangeIndex) and len(table) == counts.shape[1]:
+        return 0
+    # Looking for ids among the rows is slow when they are genes, and they nearly always are.
+    if not isinstance(counts.columns, pd.RangeIndex) and ids_of(table, counts.columns) is not None:
+        return 0
+    if isinstance(counts.index, pd.RangeIndex):
+        return int(len(table) == counts.shape[0] != counts.shape[1])
+    return int(ids_of(table, counts.index) is not None)
+
+
+def _gene_axis_by_length(shape: tuple[int, int], table: Any, unit: str) -> int:
+    fits = [axis for axis in (0, 1) if table is not None and len(table) == shape[1 - axis]]
+    if len(fits) == 1:
+        return fits[0]
+    unmatched = f", and the table has {counted(len(table), 'row')}" if table is not None and not fits else ""
+    raise InputError(
+        f"The counts are a bare {shape[0]:,} × {shape[1]:,} array{unmatched}, so it is unclear which axis is "
+        f"genes. Pass gene_axis=0 if genes are rows, or gene_axis=1 if {unit}s are."
+    )

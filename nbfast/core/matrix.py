@@ -1,0 +1,168 @@
+"""Check any array of counts and bring it to the two forms that kernels read: dense or compressed int32."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nbfast._kernels import matrices
+from nbfast.core.errors import InputError
+from nbfast.core.runner import split_evenly
+
+MAX_COUNT = 2**31 - 1
+CACHED_VALUES = 2**16  # A piece this size is converted and reordered without leaving the cache.
+_KERNEL_TYPES = tuple(map(np.dtype, ("int32", "int64", "float32", "float64")))
+
+
+class NotACountError(Exception):
+    """A value is not a count. The caller knows the names to put in the message."""
+
+    def __init__(self, value: Any, row: int, column: int) -> None:
+        super().__init__(value, row, column)
+        self.value, self.row, self.column = value, int(row), int(column)
+
+
+@dataclass(frozen=True, eq=False)
+class Compressed:
+    """Compressed rows of positive int32 counts, with sorted and distinct column indices in range."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    data: np.ndarray
+    n_columns: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.indptr) - 1, self.n_columns
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Compressed:
+        """Take rows. A slice shares memory, and must hold under 2^31 entries."""
+        if not isinstance(rows, slice):
+            return _from_scipy(self.to_scipy()[rows])
+        indptr = self.indptr[rows.start : rows.stop + 1]
+        entries = slice(indptr[0], indptr[-1])
+        return Compressed(
+            (indptr - indptr[0]).astype(np.int32), self.indices[entries], self.data[entries], self.n_columns
+        )
+
+    def to_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array((self.data, self.indices, self.indptr), shape=self.shape)
+
+    def transposed(self) -> Compressed:
+        return _from_scipy(self.to_scipy().T.tocsr())
+
+
+def is_sparse(values: Any) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+
+
+def to_dense(values: np.ndarray) -> np.ndarray:
+    """Copy a dense matrix of counts to C-ordered int32."""
+    counts = np.empty(values.shape, np.int32)
+    n_columns = values.shape[1]
+    for rows in split_evenly(len(values), max(CACHED_VALUES // max(n_columns, 1), 32)):
+        piece = values[rows].ravel()
+        bad = _convert(piece, counts[rows].ravel())
+        if bad >= 0:
+            raise NotACountError(piece[bad], rows.start + bad // n_columns, bad % n_columns)
+    return counts
+
+
+def to_compressed(
+    values: Any, rows: np.ndarray | None = None, columns: np.ndarray | None = None
+) -> Compressed:
+    """Copy a dense or sparse matrix of counts, or some of its rows and columns, to compressed rows."""
+    from scipy.sparse import csr_array
+
+    by_column = (
+        values.format == "csc" if is_sparse(values) else abs(values.strides[0]) < abs(values.strides[1])
+    )
+    lines, wanted = (values.T, (columns, rows)) if by_column else (values, (rows, columns))
+    indptr, indices, data = _checked_parts(lines) if is_sparse(lines) else compress(lines)
+    matrix = csr_array((_as_kernel_type(data), indices, indptr), shape=lines.shape)
+    if wanted[0] is not None:
+        matrix = matrix[wanted[0]]
+    if wanted[1] is not None:
+        matrix = matrix[:, wanted[1]]
+    counts = np.empty(matrix.nnz, np.int32)
+    bad = _convert(matrix.data, counts)
+    if bad >= 0:
+        place = np.searchsorted(matrix.indptr, bad, "right") - 1, matrix.indices[bad]
+        raise NotACountError(matrix.data[bad], *(place[::-1] if by_column else place))
+    matrix.data = counts
+    if by_column:
+        matrix = matrix.T.tocsr()
+    else:
+        matrix.indptr, matrix.indices = matrix.indptr.copy(), matrix.indices.copy()
+    if not matrix.has_canonical_format:
+        matrix = matrix.astype(np.int64)
+        matrix.sum_duplicates()
+        return to_compressed(matrix)
+    if matrix.data.min(initial=1) == 0:
+        matrix.eliminate_zeros()
+    return _from_scipy(matrix)
+
+
+def compress(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Find the indptr, indices and data of a dense matrix's non-zeros."""
+    lengths, indices, data = [np.zeros(1, np.int32)], [np.empty(0, np.int32)], []
+    for rows in split_evenly(len(dense), CACHED_VALUES // max(dense.shape[1], 1)):
+        piece = _as_kernel_type(dense[rows])
+        indptr = np.empty(len(piece) + 1, np.int32)
+        columns, values = np.empty(piece.size + 1, np.int32), np.empty(piece.size + 1, piece.dtype)
+        matrices.compress(piece, indptr, columns, values)
+        lengths.append(indptr[1:] - indptr[:-1])
+        indices.append(columns[: indptr[-1]].copy())
+        data.append(values[: indptr[-1]].copy())
+    indptr = np.cumsum(np.concatenate(lengths), dtype=np.int64)
+    return _narrowed(indptr), np.concatenate(indices), np.concatenate(data or indices)
+
+
+def _narrowed(indptr: np.ndarray) -> np.ndarray:
+    return indptr.astype(np.int32 if indptr[-1] <= MAX_COUNT else np.int64, copy=False)
+
+
+def _as_kernel_type(values: np.ndarray) -> np.ndarray:
+    if values.dtype in _KERNEL_TYPES:
+        return np.ascontiguousarray(values)
+    return np.ascontiguousarray(values, np.int32 if np.can_cast(values.dtype, np.int32) else np.float64)
+
+
+def _convert(values: np.ndarray, counts_out: np.ndarray) -> int:
+    return matrices.convert_counts(_as_kernel_type(values), counts_out)
+
+
+def _from_scipy(matrix: Any) -> Compressed:
+    indices = matrix.indices.astype(np.int32, copy=False)
+    return Compressed(_narrowed(matrix.indptr), indices, matrix.data, matrix.shape[1])
+
+
+def _checked_parts(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """SciPy's own routines trust these arrays as much as our kernels do, so check before either runs."""
+    if matrix.format == "coo":
+        for coordinates, size in zip(matrix.coords, matrix.shape, strict=True):
+            _check_indices(coordinates, size)
+    if matrix.format != "csr":
+        # Repeated entries are summed, which could overflow a narrow type.
+        matrix = matrix.astype(np.float64).tocsr()
+    indptr, indices, data = matrix.indptr, matrix.indices, matrix.data
+    n_entries = min(len(indices), len(data))
+    is_ordered = len(indptr) == matrix.shape[0] + 1 and (indptr[1:] >= indptr[:-1]).all()
+    if not is_ordered or indptr[0] != 0 or indptr[-1] > n_entries:
+        raise InputError("The sparse matrix is damaged: its indptr does not fit its entries. Make it again.")
+    indices, data = indices[: indptr[-1]], data[: indptr[-1]]
+    _check_indices(indices, matrix.shape[1])
+    return _narrowed(indptr), indices.astype(np.int32, copy=False), data
+
+
+def _check_indices(indices: np.ndarray, size: int) -> None:
+    if len(indices) and (indices.dtype.kind not in "iu" or not 0 <= indices.min() <= indices.max() < size):
+        raise InputError(
+            f"The sparse matrix is damaged: its indices run from {indices.min()} to {indices.max()} on an "
+            f"axis of length {size:,}. Make it again."
+        )

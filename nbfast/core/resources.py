@@ -1,0 +1,76 @@
+"""How many threads and how much memory this process may use."""
+
+from __future__ import annotations
+
+import math
+import os
+from contextlib import suppress
+from functools import cache
+from numbers import Integral
+from pathlib import Path
+
+from nbfast._kernels import machine
+from nbfast.core.errors import InputError
+
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+class _Fork:
+    """A child hangs in its first parallel loop if it was forked while OpenMP's threads existed."""
+
+    released = True
+    is_stuck_child = False
+
+    @classmethod
+    def before(cls) -> None:
+        cls.released = machine.release_threads()
+
+    @classmethod
+    def in_child(cls) -> None:
+        cls.is_stuck_child |= machine.has_openmp and not cls.released
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_Fork.before, after_in_child=_Fork.in_child)
+
+
+def resolve_threads(threads: int | None) -> int:
+    """Use what was asked for, or all that OpenMP's settings allow, within the cores granted."""
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+        raise InputError(f"threads is {threads!r}. Use a whole number from 1 up, or None for all cores.")
+    if _Fork.is_stuck_child:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(min(threads or min(machine.default_threads(), _cpu_quota()), cores))
+
+
+@cache
+def _cpu_quota() -> float:
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):
+            quota, period = (int(word) for name in files for word in (_CGROUP / name).read_text().split())
+            if quota > 0:
+                return math.ceil(quota / period)
+    return math.inf
+
+
+@cache
+def memory_limit() -> float:
+    """The bytes of memory in this machine or container. Infinite where the system does not say."""
+    limits = [math.inf]
+    with suppress(AttributeError, OSError, ValueError):
+        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            limits.append(int((_CGROUP / name).read_text()))
+    return min(limits)
+
+
+def check_dense_size(shape: tuple[int, int], itemsize: int, remedy: str) -> None:
+    """Refuse a dense result that would take most of the memory, before any work is done."""
+    size, limit = shape[0] * shape[1] * itemsize, 0.6 * memory_limit()
+    if size > limit:
+        raise InputError(
+            f"A dense {shape[0]:,} × {shape[1]:,} result needs {size / 1e9:,.1f} GB, and the limit here is "
+            f"{limit / 1e9:,.1f} GB (60% of the memory). {remedy}"
+        )

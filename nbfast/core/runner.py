@@ -1,0 +1,166 @@
+"""Run one function over blocks of work: in turn, on threads, or on a Dask cluster."""
+
+from __future__ import annotations
+
+import sys
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from nbfast.core.resources import resolve_threads
+
+if TYPE_CHECKING:
+    from collections.abc import Generator
+
+Result = TypeVar("Result")
+
+# The kernels share a block among threads. Running a few blocks at once also overlaps the reading and the
+# NumPy around them; running more would only cost memory.
+MOST_BLOCKS_AT_ONCE = 4
+PROGRESS_DELAY = 1.0  # Seconds. Shorter work shows no bar.
+
+
+def split(costs: np.ndarray, most: float) -> list[slice]:
+    """Cut items into runs of about equal cost, `most` each unless one item costs more."""
+    ends = np.cumsum(costs)
+    if not len(ends):
+        return []
+    n_runs = int(ends[-1] // most) + 1
+    cuts = np.searchsorted(ends, ends[-1] * np.arange(1, n_runs) / n_runs) + 1
+    return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(costs)}))]
+
+
+def split_evenly(n_items: int, most: float) -> list[slice]:
+    """Cut items into equal runs of at most `most`, and at least one."""
+    n_runs = -(-n_items // max(1, int(most)))
+    return [slice(n_items * i // n_runs, n_items * (i + 1) // n_runs) for i in range(n_runs)]
+
+
+def joined(results: Sequence[Any]) -> Any:
+    """Join the blocks' arrays end to end, or their named tuples field by field."""
+    if len(results) == 1:
+        return results[0]
+    if isinstance(results[0], tuple):
+        return type(results[0])(*map(joined, zip(*results, strict=True)))
+    return np.concatenate(results)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Where blocks run. Results never depend on it."""
+
+    threads: int = 1
+    progress: bool | None = False
+    client: Any = None
+
+    @classmethod
+    def local(cls, threads: int | None, progress: bool | None = None) -> Runner:
+        """Run in this process."""
+        return cls(resolve_threads(threads), progress)
+
+    @classmethod
+    def anywhere(cls, threads: int | None, progress: bool | None) -> Runner:
+        """Run on the current Dask client if there is one, whose workers bring their own threads."""
+        client = _current_client()
+        return cls(resolve_threads(1 if client and threads is None else threads), progress, client)
+
+    def map(
+        self, label: str, function: Callable[..., Result], blocks: Iterable[Any], n_blocks: int, *shared: Any
+    ) -> Iterator[Result]:
+        """Yield function(block, *shared, threads) in order. Ctrl-C takes effect between blocks."""
+        width = min(self.threads, MOST_BLOCKS_AT_ONCE, n_blocks // 4)
+        if self.client is not None:
+            results = self._on_cluster(function, blocks, shared)
+        elif width > 1:
+            results = self._on_threads(function, blocks, shared, width)
+        else:
+            results = (function(block, *shared, self.threads) for block in blocks)
+        with closing(results):
+            yield from _with_progress(results, label, n_blocks) if self._shows_progress() else results
+
+    def _shows_progress(self) -> bool:
+        if self.progress is None:
+            return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        return self.progress
+
+    def _on_threads(
+        self, function: Callable[..., Result], blocks: Iterable[Any], shared: tuple, width: int
+    ) -> Generator[Result]:
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(width) as pool:
+            futures = (pool.submit(function, block, *shared, self.threads // width) for block in blocks)
+            yield from _in_order(futures, 2 * width)
+
+    def _on_cluster(
+        self, function: Callable[..., Result], blocks: Iterable[Any], shared: tuple
+    ) -> Generator[Result]:
+        def submit(call: Callable[..., Any], *futures: Any) -> Any:
+            # Arguments ride in the task, unlike scattered data, so a lost worker's tasks can run again.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                return self.client.submit(call, *futures, pure=False)
+
+        def submit_block(block: Any) -> Any:
+            if getattr(block, "is_dask", False):
+                source = self.client.compute(block.source)
+                return submit(partial(_call_on_source, function, block.with_source(None)), common, source)
+            return submit(partial(_call, function, block), common)
+
+        common = submit(partial(list, (*shared, self.threads)))
+        n_slots = sum(self.client.nthreads().values())
+        yield from _in_order(map(submit_block, blocks), 3 * max(n_slots, 1))
+
+
+def _call(function: Callable[..., Result], block: Any, arguments: list) -> Result:
+    return function(block, *arguments)
+
+
+def _call_on_source(function: Callable[..., Result], block: Any, arguments: list, source: Any) -> Result:
+    return function(block.with_source(source), *arguments)
+
+
+def _in_order(futures: Iterator[Any], most_pending: int) -> Iterator[Any]:
+    pending: deque[Any] = deque()
+    try:
+        for future in futures:
+            pending.append(future)
+            if len(pending) >= most_pending:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+def _with_progress(results: Iterator[Result], label: str, n_blocks: int) -> Iterator[Result]:
+    started = time.monotonic()
+    for n_done, result in enumerate(results, 1):
+        yield result
+        if n_done < n_blocks and time.monotonic() - started > PROGRESS_DELAY:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "IProgress not found")
+                from tqdm.auto import tqdm
+
+            yield from tqdm(results, label, n_blocks, initial=n_done, leave=False, unit="block")
+
+
+def _current_client() -> Any:
+    distributed = sys.modules.get("distributed")
+    if distributed is None:
+        return None
+    with suppress(ValueError):
+        distributed.get_worker()
+        return None  # A task that waits for tasks of its own can stall the cluster.
+    with suppress(ValueError):
+        return distributed.default_client()
+    return None

@@ -1,0 +1,237 @@
+"""Counts that stay in an h5ad or zarr file, or in Dask, and are read a chunk of cells at a time."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfast.core.counts import Counts, anndata_matrix, checked_labels, is_anndata, symbols_in, view_anndata
+from nbfast.core.errors import InputError, listed, log
+from nbfast.core.matrix import Compressed, NotACountError, to_compressed
+from nbfast.core.runner import split
+from nbfast.io.files import existing, reading
+
+ENTRIES_PER_CHUNK = 4_000_000  # About 0.1 s of work and 100 MB at its peak.
+MOST_CELLS = 2**16  # A position in a chunk then takes two bytes in a scratch file.
+ZARR_MARKS = ("zarr.json", ".zgroup")  # versions 3 and 2
+
+
+@dataclass(frozen=True)
+class Element:
+    """A matrix of cells by genes in a file. `stamp` tells whether the file has changed since."""
+
+    path: Path
+    key: str
+    shape: tuple[int, int]
+    stamp: tuple[int, int]
+
+    def read(self, start: int, stop: int) -> Any:
+        from scipy.sparse import csr_array
+
+        with _opened(self.path) as root:
+            if _stamp(self.path) != self.stamp:
+                raise InputError(f"{self.path} has changed since it was opened. Pass the counts again.")
+            matrix = root[self.key]
+            if hasattr(matrix, "shape"):
+                return matrix[start:stop]
+            indptr = matrix["indptr"][start : stop + 1]
+            parts = (matrix[name][indptr[0] : indptr[-1]] for name in ("data", "indices"))
+            narrow = np.int32 if indptr[-1] - indptr[0] < 2**31 else np.int64
+            return csr_array(
+                (*parts, (indptr - indptr[0]).astype(narrow)), shape=(stop - start, self.shape[1])
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """Consecutive stored cells, of which `cells` and `genes` are wanted. It is small enough to send."""
+
+    source: Any  # an Element, a Dask array of these cells, or their matrix
+    span: slice
+    cells: np.ndarray | None
+    genes: np.ndarray | None
+    first: int  # the position of its first wanted cell among all that are wanted
+
+    @property
+    def n_cells(self) -> int:
+        return self.span.stop - self.span.start if self.cells is None else len(self.cells)
+
+    @property
+    def is_dask(self) -> bool:
+        return is_dask(self.source)
+
+    def with_source(self, source: Any) -> Chunk:
+        return replace(self, source=source)
+
+    def load(self) -> Compressed:
+        """Read and check the counts, as genes by cells."""
+        matrix = self.source
+        if isinstance(matrix, Element):
+            matrix = matrix.read(self.span.start, self.span.stop)
+        elif self.is_dask:
+            matrix = matrix.compute(scheduler="synchronous")
+        try:
+            return to_compressed(matrix.T, self.genes, self.cells)
+        except NotACountError as error:
+            raise NotACountError(error.value, error.row, error.column + self.first) from None
+
+
+@dataclass(frozen=True, eq=False)
+class StoredCells:
+    """A stored matrix, where its chunks end, and the rising `cells` and any `genes` that are wanted."""
+
+    source: Any  # an Element or a Dask array
+    spans: list[slice]
+    cells: np.ndarray | None = None
+    genes: np.ndarray | None = None
+
+    def chunks(self, most_cells: int = MOST_CELLS) -> list[Chunk]:
+        chunks, first = [], 0
+        for whole in self.spans:
+            # Cutting a Dask chunk would compute it once for each piece.
+            step = whole.stop - whole.start if is_dask(self.source) else most_cells
+            for start in range(whole.start, whole.stop, max(step, 1)):
+                span, cells = slice(start, min(start + step, whole.stop)), None
+                if self.cells is not None:
+                    cells = self.cells[slice(*np.searchsorted(self.cells, [span.start, span.stop]))] - start
+                source = self.source[span] if is_dask(self.source) else self.source
+                chunks.append(Chunk(source, span, cells, self.genes, first))
+                first += chunks[-1].n_cells
+        return [chunk for chunk in chunks if chunk.n_cells]
+
+    def subset(self, cells: np.ndarray) -> StoredCells:
+        return replace(self, cells=cells if self.cells is None else self.cells[cells])
+
+    def in_memory(self, counts: Counts) -> Counts:
+        """Read everything, for the bulk analysis. A dense matrix stays dense."""
+        from scipy.sparse import hstack
+
+        parts = counts.checked(lambda stored: [chunk.load().to_scipy() for chunk in stored.chunks()])
+        n_genes, n_columns = len(counts.labels.genes), len(counts.labels.columns)
+        if 2 * sum(part.nnz for part in parts) < n_genes * n_columns:
+            return replace(counts, values=hstack(parts, format="csr"))
+        values, stop = np.empty((n_genes, n_columns), np.int32), n_columns
+        while parts:
+            part = parts.pop()
+            values[:, stop - part.shape[1] : stop] = part.toarray()
+            stop -= part.shape[1]
+        return replace(counts, values=values)
+
+
+def is_stored(counts: Counts) -> bool:
+    return isinstance(counts.values, StoredCells)
+
+
+def is_dask(values: Any) -> bool:
+    return "dask.array" in sys.modules and isinstance(values, sys.modules["dask.array"].Array)
+
+
+def open_stored(source: Any, unit: str, layer: str | None) -> Counts | None:
+    """Open an h5ad or zarr path, or a backed or Dask AnnData. Return None for anything else."""
+    if is_anndata(source):
+        if source.isbacked and layer is None:
+            return _open_backed(source, unit)
+        matrix = anndata_matrix(source, layer)
+        return view_anndata(source, unit, in_dask(matrix)) if is_dask(matrix) else None
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = existing(source)
+    if path.suffix.lower() == ".h5ad" or any((path / mark).exists() for mark in ZARR_MARKS):
+        return _open_file(path.resolve(), unit, layer)
+    return None
+
+
+def in_dask(matrix: Any) -> StoredCells:
+    """Take a Dask array of cells by genes in its own chunks of cells."""
+    if np.isnan(matrix.shape).any():
+        raise InputError("The Dask array's chunk sizes are unknown. Call compute_chunk_sizes() on it first.")
+    ends = np.cumsum(matrix.chunks[0]).tolist()
+    return StoredCells(matrix, [slice(end - n, end) for end, n in zip(ends, matrix.chunks[0], strict=True)])
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return (0, 0) if path.is_dir() else (status.st_size, status.st_mtime_ns)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with reading(path):
+        if path.is_dir():
+            import zarr
+
+            yield zarr.open_group(str(path), mode="r")
+        else:
+            import h5py
+
+            with h5py.File(path, "r") as file:
+                yield file
+
+
+def read_annotations(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Read a file's `obs` and `var`."""
+    from anndata.io import read_elem
+
+    with _opened(path) as root:
+        return read_elem(root["obs"]), read_elem(root["var"])
+
+
+def _open_file(path: Path, unit: str, layer: str | None) -> Counts:
+    obs, var = read_annotations(path)
+    labels = checked_labels(var.index, obs.index, unit, genes_in_rows=False)
+    shape, key = (len(obs), len(var)), "X" if layer is None else f"layers/{layer}"
+    with _opened(path) as root:
+        names = list(root["layers"]) if "layers" in root else []
+        if key not in root or (layer is not None and layer not in names):
+            raise InputError(f"{path} has no {key}. Its layers are: {listed(names, 20) or 'none'}.")
+        layers = {f"layer={name!r}": _head(root["layers"][name], len(var)) for name in names}
+        values = _stored_matrix(root[key], Element(path, key, shape, _stamp(path)))
+    return Counts(values, labels, obs, symbols_in(var), layers=layers, gene_table=var)
+
+
+def _head(matrix: Any, n_genes: int) -> np.ndarray:
+    """A few of a matrix's values, as one row."""
+    return matrix[:1] if hasattr(matrix, "shape") else matrix["data"][:n_genes][None]
+
+
+def _stored_matrix(matrix: Any, element: Element) -> Any:
+    n_cells, n_genes = element.shape
+    if tuple(matrix.shape if hasattr(matrix, "shape") else matrix.attrs["shape"]) != element.shape:
+        raise ValueError(f"{element.key} does not have the shape of obs and var")
+    if hasattr(matrix, "shape"):
+        return StoredCells(element, split(np.full(n_cells, n_genes), ENTRIES_PER_CHUNK))
+    if matrix.attrs["encoding-type"] != "csr_matrix":
+        from anndata.io import read_elem
+
+        log.info(f"{element.path} is stored by gene (CSC), so it is read whole.")
+        return read_elem(matrix).T
+    sizes = np.diff(matrix["indptr"][:])
+    if len(sizes) != n_cells or (sizes < 0).any() or sizes.sum() > matrix["data"].shape[0]:
+        raise ValueError("its indptr does not fit its entries")
+    return StoredCells(element, split(sizes, ENTRIES_PER_CHUNK))
+
+
+def _open_backed(adata: Any, unit: str) -> Counts | None:
+    whole = _open_file(Path(adata.filename).resolve(), unit, None)
+    if not is_stored(whole):
+        return view_anndata(adata, unit, adata.to_memory().X.T)
+    stored = whole.values
+    if adata.is_view:
+        # A view does not say in public which rows and columns it shows.
+        cells, genes = (
+            np.arange(n)[i] for n, i in zip(stored.source.shape, (adata._oidx, adata._vidx), strict=True)
+        )
+        if (np.diff(cells) <= 0).any():
+            raise InputError(
+                "This view of a backed AnnData reorders its cells. Select them with a mask instead."
+            )
+        stored = replace(stored, cells=cells, genes=genes)
+    return view_anndata(adata, unit, stored)

@@ -1,0 +1,70 @@
+"""Take a path wherever counts or a table are taken."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from nbfast.core.counts import Counts, Labels, is_anndata, view_counts
+from nbfast.core.errors import InputError
+from nbfast.core.matrix import is_sparse
+from nbfast.io.chunks import is_stored, open_stored
+
+
+def is_path(source: Any) -> bool:
+    """Whether an argument is a path, or a list or mapping of them."""
+    if isinstance(source, Mapping):
+        source = list(source.values())
+    several = isinstance(source, list | tuple) and len(source) > 0
+    return all(isinstance(item, str | os.PathLike) for item in (source if several else [source]))
+
+
+def open_counts(
+    counts: Any,
+    unit: str,
+    table: Any = None,
+    layer: str | None = None,
+    gene_axis: int | None = None,
+    *,
+    like: Labels | None = None,
+    lazy: bool = False,
+) -> Counts:
+    """Look at counts wherever they are.
+
+    If `lazy`, counts in an h5ad or zarr file or in Dask stay there. New counts for a fit are turned `like`
+    the fitted ones, unless their names say otherwise.
+    """
+    if is_path(counts) or is_anndata(counts):
+        stored = open_stored(counts, unit, layer)
+        if stored is not None:
+            return stored.values.in_memory(stored) if is_stored(stored) and not lazy else stored
+    if is_path(counts):
+        from nbfast.io.counts import read_counts
+
+        counts = read_counts(counts)
+    if like is not None and gene_axis is None and not is_anndata(counts):
+        gene_axis = _gene_axis_like(counts, like)
+    return view_counts(counts, unit, table, layer, gene_axis)
+
+
+def _gene_axis_like(counts: Any, like: Labels) -> int:
+    if isinstance(counts, pd.DataFrame) and not isinstance(like.genes, pd.RangeIndex):
+        return int(like.genes.isin(counts.columns).sum() > like.genes.isin(counts.index).sum())
+    return int(not like.genes_in_rows)
+
+
+def open_table(table: Any, argument: str) -> pd.DataFrame | None:
+    """Read a table by sample or cell from a file, or take a DataFrame, a Series or a mapping of columns."""
+    if table is None or isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, str | os.PathLike):
+        from nbfast.io.samples import read_samples
+
+        return read_samples(table)
+    try:
+        return pd.DataFrame(table.toarray() if is_sparse(table) else table)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{argument} must be a DataFrame or the path of a table: {error}") from None
