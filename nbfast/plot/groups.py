@@ -1,0 +1,70 @@
+"""Which group each sample is in, and how groups are told apart."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.join import join_rows
+from nbfast.plot.canvas import PALETTE
+
+if TYPE_CHECKING:
+    from nbfast.bulk.fit import DeseqFit
+
+MARKERS = "os^Dv*PX"
+
+
+def design_groups(fit: DeseqFit) -> list[pd.Series]:
+    """List the design's factors, the last one first; without any, the sheet's columns that form groups."""
+    sheet = fit.samples
+    factors = [
+        pd.Series(pd.Categorical.from_codes(factor.codes, factor.levels), sheet.index, name=name)
+        for name, factor in fit.design.factors.items()
+    ]
+    most_levels = min(len(PALETTE), len(sheet) // 2)
+    columns = [column for _, column in sheet.items() if 1 < column.astype(str).nunique() <= most_levels]
+    return factors[::-1] or columns
+
+
+def by_sample(given: Any, argument: str, samples: pd.Index, fit: DeseqFit | None) -> pd.Series:
+    """Turn a column's name, a Series by sample or a sequence into a value for each sample."""
+    if isinstance(given, str):
+        if fit is None:
+            raise InputError(
+                f"A table has no sample sheet. Give the column itself: {argument}=samples[{given!r}]."
+            )
+        columns = {**dict(fit.samples.items()), **{group.name: group for group in design_groups(fit)}}
+        if given not in columns:
+            raise InputError(
+                f"{argument} is {given!r}. Use a column of the sample sheet: {listed(columns, 12)}."
+            )
+        given = columns[given]
+    if isinstance(given, pd.Series):
+        return (
+            join_rows(given.to_frame(), samples, what=argument, unit="sample", allow_extra=True)
+            .iloc[:, 0]
+            .rename(given.name)
+        )
+    if np.shape(given) != samples.shape:
+        raise InputError(
+            f"{argument} has {counted(np.size(given), 'value')} for {counted(len(samples), 'sample')}. Give one each."
+        )
+    return pd.Series(given, samples)
+
+
+def levels_of(values: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Number the groups in their own order, with the samples that have none last."""
+    codes, levels = pd.factorize(values, sort=True, use_na_sentinel=False)
+    return codes, ["missing" if pd.isna(level) else str(level) for level in levels]
+
+
+def is_continuous(values: pd.Series) -> bool:
+    """Tell whether values are better shown on a scale than as groups."""
+    return pd.api.types.is_numeric_dtype(values) and values.nunique() > len(PALETTE)
+
+
+def color_of(code: int) -> str:
+    return PALETTE[code % len(PALETTE)]

@@ -1,0 +1,95 @@
+"""Genes' symbols, and names written beside points without covering each other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from nbfast.core.errors import InputError, listed
+from nbfast.io.headings import folded
+from nbfast.plot.canvas import INK, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Folded headings of a column of symbols, the surest first. GCT files keep them under "Description".
+SYMBOL_HEADINGS = (
+    *("symbol", "symbols", "genesymbol", "genesymbols", "hgncsymbol", "mgisymbol"),
+    *("genename", "externalgenename", "featurename", "name", "description"),
+)
+FONT_SIZE = 7.5
+LETTER_WIDTH, LINE_HEIGHT = 0.66 * FONT_SIZE, 1.25 * FONT_SIZE  # Capitals of matplotlib's font.
+# Where a name is tried, in points from its point: the nearest places first.
+DISTANCES = (5, 13, 22, 32, 44, 58)
+ANGLES = np.radians([0, 180, 45, 135, -45, -135, 90, -90])
+
+
+def symbols(table: pd.DataFrame) -> pd.Series | None:
+    """Find the genes' symbols among a table's columns, with "" for a gene that has none."""
+    places = {folded(str(name)): place for place, name in enumerate(table.columns)}
+    for heading in SYMBOL_HEADINGS:
+        if heading in places:
+            return table.iloc[:, places[heading]].astype(object).map(str, na_action="ignore").fillna("")
+    return None
+
+
+def gene_names(table: pd.DataFrame) -> list[str]:
+    """Name each row by its symbol, or else by its id."""
+    found = symbols(table)
+    ids = [str(gene) for gene in table.index]
+    return ids if found is None else [symbol or gene for symbol, gene in zip(found, ids, strict=True)]
+
+
+def find_gene(table: pd.DataFrame, gene: object) -> int:
+    """Find the one row that has this id, or else this symbol."""
+    rows = np.flatnonzero(table.index == gene)
+    if not len(rows) and (found := symbols(table)) is not None:
+        rows = np.flatnonzero(found == gene)
+    if len(rows) > 1:
+        raise InputError(f"{str(gene)!r} names several genes: {listed(table.index[rows])}. Use a unique id.")
+    if not len(rows):
+        raise InputError(
+            f"There is no gene {str(gene)!r}. The genes are named like {listed(table.index[:3])}."
+        )
+    return int(rows[0])
+
+
+def label_points(ax: Axes, x: Iterable[float], y: Iterable[float], names: Iterable[object]) -> None:
+    """Name points, the most important first. A name that finds no room is left out. Set the limits first."""
+    places = np.column_stack([list(x), list(y)])
+    room = ax.bbox.size * 72 / ax.figure.dpi
+    ax.autoscale_view()
+    spots = (ax.transScale + ax.transLimits).transform(places) * room
+    centres, halves = spots, np.full(spots.shape, 2.0)
+    for place, spot, name in zip(places, spots, map(plain, names), strict=True):
+        half = np.array([len(name) * LETTER_WIDTH, LINE_HEIGHT]) / 2
+        for distance, angle in ((distance, angle) for distance in DISTANCES for angle in ANGLES):
+            direction = np.array([np.cos(angle), np.sin(angle)])
+            side = np.sign(direction.round(6))
+            centre = spot + distance * direction + side * half
+            is_inside = (centre > half).all() and (centre + half < room).all()
+            if is_inside and (np.abs(centres - centre) >= halves + half).any(axis=1).all():
+                _write(ax, name, place, distance * direction, side, has_line=distance > DISTANCES[0])
+                centres, halves = np.vstack([centres, centre]), np.vstack([halves, half])
+                break
+
+
+def _write(
+    ax: Axes, name: str, place: np.ndarray, offset: np.ndarray, side: np.ndarray, has_line: bool
+) -> None:
+    line = {"arrowstyle": "-", "linewidth": 0.4, "color": INK, "shrinkA": 0, "patchA": None}
+    ax.annotate(
+        name,
+        (place[0], place[1]),
+        (offset[0], offset[1]),
+        textcoords="offset points",
+        ha=("right", "center", "left")[int(side[0]) + 1],
+        va=("top", "center", "bottom")[int(side[1]) + 1],
+        fontsize=FONT_SIZE,
+        color=INK,
+        arrowprops={**line, "relpos": (1 - side) / 2} if has_line else None,
+        in_layout=False,
+    )

@@ -1,0 +1,41 @@
+"""Fill a template, with the style and the script inside the page."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from nbfast import __version__
+from nbfast.core.errors import counted
+from nbfast.report.citations import Bibliography
+from nbfast.report.tables import PAGE_SIZE
+
+FOLDER = Path(__file__).parent / "templates"
+
+
+def render(template: str, notes: Iterable[object], **content: Any) -> str:
+    """Make the page. Everything in `content` is escaped."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(FOLDER),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["thousands"] = "{:,}".format
+    environment.globals |= {"counted": counted, "page_size": PAGE_SIZE}
+    style, script = ((FOLDER / name).read_text(encoding="utf-8") for name in ("report.css", "table.js"))
+    return environment.get_template(template).render(
+        version=__version__,
+        notes=list(dict.fromkeys([notes] if isinstance(notes, str) else map(str, notes))),
+        bibliography=Bibliography(),
+        style=style,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **content,
+    )

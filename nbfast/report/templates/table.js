@@ -1,0 +1,93 @@
+"use strict";
+// Sorts, searches and pages each table of genes. Only one page of rows is ever in the document.
+
+async function unpack(base64) {
+  const binary = atob(base64);
+  const bytes = new Uint8Array(binary.length).map((_, i) => binary.charCodeAt(i));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+function sortKeys(cells, kind) {
+  if (kind !== "number") return cells.map((cell) => cell.toLowerCase());
+  return cells.map((cell) => (cell === "∞" ? Infinity : Number(cell.replaceAll(",", ""))));
+}
+
+// Empty cells go last in either direction, and ties keep the table's own order.
+function sorted(cells, kind, direction) {
+  const keys = sortKeys(cells, kind);
+  const rows = [...cells.keys()];
+  const filled = rows.filter((row) => cells[row] !== "");
+  filled.sort((a, b) => direction * ((keys[a] > keys[b]) - (keys[a] < keys[b])));
+  return filled.concat(rows.filter((row) => cells[row] === ""));
+}
+
+// The whole text is tried first, then each word, so that a pasted list works. Exact names come first.
+function search(rows, names, text) {
+  const whole = text.trim().toLowerCase();
+  if (!whole) return rows;
+  const having = (test) => rows.filter((row) => names.some((column) => test(column[row])));
+  let words = [whole];
+  let found = having((name) => name.includes(whole));
+  if (!found.length) {
+    words = whole.split(/[\s,;]+/).filter(Boolean);
+    found = having((name) => words.some((word) => name.includes(word)));
+  }
+  const wanted = new Set(words);
+  const exact = new Set(having((name) => wanted.has(name)));
+  return [...exact].concat(found.filter((row) => !exact.has(row)));
+}
+
+async function activate(box) {
+  const columns = await unpack(box.dataset.cells);
+  const pageSize = Number(box.dataset.pageSize);
+  const headings = [...box.querySelectorAll("th")];
+  const kinds = headings.map((heading) => heading.className);
+  const names = columns.filter((_, i) => kinds[i] === "text").map((cells) => sortKeys(cells, "text"));
+  const choices = columns[kinds.indexOf("choice")];
+  const [input, select, previous, next, status, body] = [
+    "input", "select", ".previous", ".next", "[role=status]", "tbody",
+  ].map((selector) => box.querySelector(selector));
+  let order = [...choices.keys()];
+  let shown = order;
+
+  function showFrom(start) {
+    const end = Math.min(start + pageSize, shown.length);
+    body.replaceChildren();
+    for (const row of shown.slice(start, end)) {
+      const line = body.insertRow();
+      columns.forEach((cells, i) => {
+        const cell = Object.assign(line.insertCell(), { className: kinds[i], textContent: cells[row] });
+        if (kinds[i] === "choice") cell.dataset.choice = cells[row];
+        if (kinds[i] === "text") cell.title = cells[row];
+      });
+    }
+    const [first, last, total] = [start + 1, end, shown.length].map((n) => n.toLocaleString("en"));
+    status.textContent = shown.length ? `${first}–${last} of ${total}` : "No gene matches.";
+    Object.assign(previous, { disabled: start === 0, onclick: () => showFrom(start - pageSize) });
+    Object.assign(next, { disabled: end === shown.length, onclick: () => showFrom(end) });
+  }
+
+  function update() {
+    const chosen = select.value ? order.filter((row) => choices[row] === select.value) : order;
+    shown = search(chosen, names, input.value);
+    showFrom(0);
+  }
+
+  headings.forEach((heading, i) => {
+    const button = Object.assign(document.createElement("button"), { textContent: heading.textContent });
+    heading.replaceChildren(button);
+    button.onclick = () => {
+      const descending = heading.getAttribute("aria-sort") === "ascending";
+      headings.forEach((other) => other.removeAttribute("aria-sort"));
+      heading.setAttribute("aria-sort", descending ? "descending" : "ascending");
+      order = sorted(columns[i], kinds[i], descending ? -1 : 1);
+      update();
+    };
+  });
+  for (const choice of new Set(choices)) select.add(new Option(choice, choice));
+  input.oninput = select.onchange = update;
+  for (const control of [input, select, previous, next]) control.hidden = false;
+  update();
+}
+
+document.querySelectorAll(".genes").forEach(activate);
