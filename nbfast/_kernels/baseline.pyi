@@ -93,7 +93,7 @@ def estimate_theta(
     genes: np.ndarray,
     beta: np.ndarray,
     cox_reid_start: np.ndarray | None,
-    theta_out: np.ndarray,
+    results_out: np.ndarray,
     threads: int,
 ) -> None: ...
 def sum_residuals(
@@ -112,7 +112,6 @@ def write_residuals(
     counts: object,
     regressors: object,
     genes: np.ndarray,
-    places: np.ndarray,
     beta: np.ndarray,
     alpha: np.ndarray,
     min_variance: float,
@@ -120,4 +119,7 @@ def write_residuals(
     typical_z: np.ndarray | None,
     values_out: np.ndarray,
     threads: int,
+) -> None: ...
+def running_median(
+    ranks: np.ndarray, by_rank: np.ndarray, weights: np.ndarray, width: int, medians_out: np.ndarray
 ) -> None: ...

@@ -106,7 +106,7 @@ cdef inline void write_tile(
 
 cdef void residuals_task(
     const Rows* rows, const Cells* cells, const int* shared_strata, int task, int threads, double* scratch,
-    const Py_ssize_t[::1] genes, const Py_ssize_t[::1] places, const double[:, ::1] beta,
+    const Py_ssize_t[::1] genes, const double[:, ::1] beta,
     const double[::1] alphas, double min_variance, double limit, const vec* typical_z,
     floating[:, ::1] values_out,
 ) noexcept nogil:
@@ -138,7 +138,7 @@ cdef void residuals_task(
                 stop += 1
             write_tile(
                 cells, shared_strata, &solver, alpha, min_variance, limit, typical_z != NULL, y, first,
-                min(<Py_ssize_t>TILE, cells.n_cells - first), &values_out[places[g], 0],
+                min(<Py_ssize_t>TILE, cells.n_cells - first), &values_out[row, 0],
             )
             for i in range(entry, stop):
                 y[rows.cell[i] - first] = 0.0
@@ -146,11 +146,11 @@ cdef void residuals_task(
 
 
 def write_residuals(
-    counts, regressors, const Py_ssize_t[::1] genes, const Py_ssize_t[::1] places, const double[:, ::1] beta,
+    counts, regressors, const Py_ssize_t[::1] genes, const double[:, ::1] beta,
     const double[::1] alpha, double min_variance, double limit, const double[::1] typical_z,
     floating[:, ::1] values_out, int threads,
 ):
-    """Write the chosen genes' residuals into the rows `places`.
+    """Write the chosen genes' residuals into their rows.
 
     Given a typical cell's regressors, write instead the counts that have those residuals in that cell.
     """
@@ -166,6 +166,6 @@ def write_residuals(
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         residuals_task(
-            &rows, &cells, shared_strata, task, threads, &scratch[threadid(), 0], genes, places, beta, alpha,
+            &rows, &cells, shared_strata, task, threads, &scratch[threadid(), 0], genes, beta, alpha,
             min_variance, limit, typical_lanes, values_out,
         )

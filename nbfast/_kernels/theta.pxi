@@ -145,28 +145,33 @@ cdef double theta_cox_reid(Gene* gene, const Layout* layout, double start) noexc
 
 cdef void theta_task(
     const Rows* rows, const Cells* cells, const Points* nodes, int task, int threads, double* scratch,
-    const Py_ssize_t[::1] genes, const double[:, ::1] beta, const double* start, double[::1] theta_out,
+    const Py_ssize_t[::1] genes, const double[:, ::1] beta, const double* start, double[:, ::1] results_out,
 ) noexcept nogil:
     cdef Arena arena = arena_in(scratch)
     cdef Span span = share(genes.shape[0], task, threads)
     cdef Gene gene
-    cdef Py_ssize_t i, row
+    cdef vec total
+    cdef Py_ssize_t i, row, node
     take_gene(&gene, &arena, rows, cells, nodes)
     for i in range(span.start, span.stop):
         row = genes[i]
         load_gene(&gene, rows, cells, row, &beta[row, 0])
         tally_counts(&gene, gene.counts.start[cells.layout.n_strata])
         if start == NULL:
-            theta_out[row] = theta_ml(&gene, cells)
+            results_out[0, row] = theta_ml(&gene, cells)
         else:
-            theta_out[row] = theta_cox_reid(&gene, &cells.layout, start[row])
+            results_out[0, row] = theta_cox_reid(&gene, &cells.layout, start[row])
+        total = splat(0.0)
+        for node in range(first_vec(nodes, cells.layout.n_strata)):
+            total += nodes.amount[node] * gene.node_mu[node]
+        results_out[1, row] = lane_sum(total) / cells.n_cells
 
 
 def estimate_theta(
     counts, regressors, nodes, const Py_ssize_t[::1] genes, const double[:, ::1] beta,
-    const double[::1] cox_reid_start, double[::1] theta_out, int threads,
+    const double[::1] cox_reid_start, double[:, ::1] results_out, int threads,
 ):
-    """Estimate the chosen genes' theta by theta.ml or, given an alpha to start from, by Cox-Reid."""
+    """Write two rows: theta, by theta.ml or by Cox-Reid from a given alpha, and the mean fitted mean."""
     cdef Rows rows = read_counts(counts)
     cdef Cells cells = read_cells(regressors)
     cdef Points points = read_nodes(nodes)
@@ -174,4 +179,4 @@ def estimate_theta(
     cdef const double* start = doubles(cox_reid_start)
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
-        theta_task(&rows, &cells, &points, task, threads, &scratch[threadid(), 0], genes, beta, start, theta_out)
+        theta_task(&rows, &cells, &points, task, threads, &scratch[threadid(), 0], genes, beta, start, results_out)

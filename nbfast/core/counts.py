@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -116,9 +117,15 @@ class Counts:
     gene_table: pd.DataFrame | None = None
 
     def checked(self, convert: Callable[[Any], Converted]) -> Converted:
-        """Run a conversion of the values, and word its complaint about any that is not a count."""
-        try:
+        """Run a conversion of the values."""
+        with self.naming_faults():
             return convert(self.values)
+
+    @contextmanager
+    def naming_faults(self) -> Iterator[None]:
+        """Put names to a complaint about a value that is not a count."""
+        try:
+            yield
         except NotACountError as error:
             whole = [name for name, layer in self.layers.items() if _holds_counts(layer)]
             hint = f"For whole numbers, use {' or '.join(whole)}." if whole else ""

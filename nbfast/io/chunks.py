@@ -107,8 +107,11 @@ class StoredCells:
                 first += chunks[-1].n_cells
         return [chunk for chunk in chunks if chunk.n_cells]
 
-    def subset(self, cells: np.ndarray) -> StoredCells:
+    def of_cells(self, cells: np.ndarray) -> StoredCells:
         return replace(self, cells=cells if self.cells is None else self.cells[cells])
+
+    def of_genes(self, genes: np.ndarray) -> StoredCells:
+        return replace(self, genes=genes if self.genes is None else self.genes[genes])
 
     def in_memory(self, counts: Counts) -> Counts:
         """Read everything, for the bulk analysis. A dense matrix stays dense."""

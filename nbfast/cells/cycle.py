@@ -1,0 +1,164 @@
+"""The cell-cycle score of Mayer et al. (2018): each phase's genes against genes of like expression."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfast.cells.source import Cells
+from nbfast.core.errors import InputError, listed
+from nbfast.core.matrix import Compressed
+from nbfast.core.runner import Runner
+
+# All of these are the authors' values.
+MIN_CELLS = 5
+N_QUANTILES = 50
+MOST_GENES = 40
+IN_PHASE = 2
+
+# The names that three of the listed genes have been given since.
+RENAMED = {"CENPU": "MLF1IP", "PIMREG": "FAM64A", "JPT1": "HN1"}
+
+
+@dataclass(frozen=True, eq=False)
+class _Background:
+    """A phase's genes, the bins that they fall in, and the other genes in those bins."""
+
+    genes: np.ndarray
+    n_drawn: np.ndarray  # by bin
+    pool: np.ndarray
+    pool_bin: np.ndarray
+
+
+def cell_cycle(
+    counts: Any,
+    *,
+    s_genes: Iterable[str] | None = None,
+    g2m_genes: Iterable[str] | None = None,
+    layer: str | None = None,
+    gene_axis: int | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> pd.DataFrame:
+    """Score each cell's place in the cell cycle, as Mayer et al. (2018) did.
+
+    A phase's score is its genes' mean log10(count + 1), as a z-score among random sets of genes with like
+    means. The authors drew 100 sets. This takes the exact mean and SD over all, so no seed matters.
+
+    Parameters
+    ----------
+    counts
+        Raw counts, as for `regularized_nb`. Genes are matched by name or by a column of symbols, in any case.
+    s_genes, g2m_genes
+        By default the lists of Tirosh et al. (2016), which suit human and mouse.
+    layer, gene_axis, threads, progress
+        As in `deseq`.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By cell: `s_score`, `g2m_score`, their difference `score` (the regressor), and `phase`, which is "S"
+        or "G2M" when only that score is above 2, and otherwise "neither".
+    """
+    runner, cells = Runner.anywhere(threads, progress), Cells.open(counts, None, layer, gene_axis)
+    totals = cells.totals(runner)
+    rows = np.flatnonzero(totals.gene_cells >= MIN_CELLS)
+    lists = _matches(cells, rows, totals.mean, _gene_lists(s_genes, g2m_genes))
+    log_mean = np.log10(totals.mean[rows])
+    bins = np.full(len(totals.mean), -1)
+    bins[rows] = np.searchsorted(np.unique(np.quantile(log_mean, np.linspace(0, 1, N_QUANTILES))), log_mean)
+    backgrounds = [_background(genes[: min(MOST_GENES, *map(len, lists))], bins) for genes in lists]
+    s, g2m = np.hstack(list(cells.map(runner, "cell cycle", _scores, backgrounds)))
+    codes = np.select([(s > IN_PHASE) & (g2m <= IN_PHASE), (g2m > IN_PHASE) & (s <= IN_PHASE)], [1, 2])
+    phase = pd.Categorical.from_codes(codes, ["neither", "S", "G2M"])
+    return pd.DataFrame(
+        {"s_score": s, "g2m_score": g2m, "score": s - g2m, "phase": phase}, cells.labels.columns
+    )
+
+
+def _gene_lists(s_genes: Iterable[str] | None, g2m_genes: Iterable[str] | None) -> list[set[str]]:
+    bundled = pd.read_csv(Path(__file__).with_name("cycle_genes.tsv"), sep="\t")
+    lists = [
+        bundled["symbol"][bundled["phase"] == phase] if given is None else given
+        for phase, given in (("S", s_genes), ("G2M", g2m_genes))
+    ]
+    return [set(_spelled([names] if isinstance(names, str) else names)) for names in lists]
+
+
+def _spelled(names: Iterable[Any]) -> list[str]:
+    """Drop-seq's mixed-species references write MOUSE_Mcm5, or MOUSE_8:75109528-75128439:Mcm5."""
+    upper = (
+        str(name).upper().rpartition(":")[2].removeprefix("HUMAN_").removeprefix("MOUSE_") for name in names
+    )
+    return [RENAMED.get(name, name) for name in upper]
+
+
+def _matches(cells: Cells, rows: np.ndarray, mean: np.ndarray, lists: list[set[str]]) -> list[np.ndarray]:
+    """Find each list's genes, the highest mean first, by whichever names match most."""
+    genes, annotations = cells.labels.genes, cells.counts.annotations
+    columns = (
+        [] if annotations is None or len(annotations) != len(genes) else [c for _, c in annotations.items()]
+    )
+    best: list[np.ndarray] = []
+    for column in (genes, *columns):
+        names = _spelled(np.asarray(column)[rows])
+        found = [
+            np.array(
+                [
+                    row
+                    for *_, row in sorted(
+                        (-mean[r], n, r) for r, n in zip(rows, names, strict=True) if n in wanted
+                    )
+                ],
+                int,
+            )
+            for wanted in lists
+        ]
+        best = max(best, found, key=lambda matches: min(map(len, matches), default=0))
+    if not best:
+        raise InputError(
+            f"No S or no G2/M gene has counts in {MIN_CELLS} cells. The counts' genes are named like "
+            f"{listed(genes[:3])}. Give gene symbols as names or in var['symbol'], or pass s_genes and g2m_genes."
+        )
+    return best
+
+
+def _background(genes: np.ndarray, bins: np.ndarray) -> _Background:
+    others = np.setdiff1d(np.flatnonzero(bins >= 0), genes)
+    genes = genes[np.isin(bins[genes], bins[others])]
+    if not len(genes):
+        raise InputError(
+            "No other genes are expressed like the cell-cycle genes. Give the counts of all genes."
+        )
+    used, n_drawn = np.unique(bins[genes], return_counts=True)
+    pool = others[np.isin(bins[others], used)]
+    return _Background(genes, n_drawn, pool, np.searchsorted(used, bins[pool]))
+
+
+def _scores(counts: Compressed, _first: int, backgrounds: list[_Background]) -> np.ndarray:
+    from scipy.sparse import csr_array
+
+    logs = replace(counts, data=np.log10(counts.data + 1.0)).to_scipy()
+    squares = replace(counts, data=logs.data**2).to_scipy()
+    scores = []
+    for background in backgrounds:
+        n_drawn, sizes = background.n_drawn, np.bincount(background.pool_bin)
+        # The variance of a sum drawn without replacement, per unit of a bin's own variance.
+        spread = n_drawn * np.where(sizes > n_drawn, (sizes - n_drawn) / np.maximum(sizes - 1, 1), 1)
+        shares = 1 / sizes[background.pool_bin]
+        averaging = csr_array(
+            (shares, (background.pool_bin, background.pool)), shape=(len(sizes), counts.shape[0])
+        )
+        means = (averaging @ logs).toarray()
+        variance = (spread @ averaging) @ squares - np.einsum("b,bc->c", spread, means**2)
+        excess = logs[background.genes].sum(axis=0) - np.einsum("b,bc->c", n_drawn, means)
+        # A cell with no count in the pool is given the variance that one count would bring.
+        least = math.log10(2) ** 2 * (spread / sizes * (1 - 1 / np.maximum(sizes, 2))).min()
+        scores.append(excess / np.sqrt(np.maximum(variance, least)))
+    return np.array(scores)

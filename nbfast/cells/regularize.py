@@ -1,0 +1,108 @@
+"""sctransform's sharing among genes: drop outlying fits, and smooth the rest over the genes' means."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from nbfast.cells.assemble import OwnFit
+from nbfast.core.errors import InputError
+from nbfast.smooth.kernel import gaussian_smooth, sheather_jones
+
+# All of these are sctransform's values.
+MIN_THETA = 1e-7
+OUTLIER_SCORE = 10
+BANDWIDTH_FACTOR = 3
+MAD_TO_SD = 1.4826
+EPSILON = 2.0**-52
+
+WIDE_BANDWIDTH = 1.0  # In decades of the mean, for genes too few or too tied to choose one from.
+
+
+def regularize(
+    own: OwnFit,
+    sources: np.ndarray,
+    targets: np.ndarray,
+    geometric_mean: np.ndarray,
+    batch_means: np.ndarray | None,
+    drop_poisson: bool,
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the targets' coefficients and theta from the sources' fits, or None if no source is usable."""
+    rows = np.flatnonzero(sources & ~np.isnan(own.theta))
+    if not len(rows):
+        return None
+    x = np.log10(geometric_mean[rows])
+    overdispersion = np.log10(1 + geometric_mean[rows] / np.maximum(own.theta[rows], MIN_THETA))
+    values = np.column_stack([overdispersion, own.beta[rows]])
+    usable = ~outliers(x, values)
+    if drop_poisson:
+        usable &= np.isfinite(own.theta[rows]) & targets[rows]
+    if not usable.any():
+        return None
+    rows, x, values = rows[usable], x[usable], values[usable]
+
+    bandwidth = BANDWIDTH_FACTOR * _bandwidth(x)
+    at = np.clip(np.log10(geometric_mean[targets]), x.min(), x.max())
+    smooth = _smooth(x, values if batch_means is None else values[:, :1], at, bandwidth)
+    if batch_means is None:
+        beta = smooth[:, 1:]
+    else:
+        by_batch = zip(batch_means.T, np.hsplit(values[:, 1:], batch_means.shape[1]), strict=True)
+        beta = np.hstack(
+            [_smooth_batch(means[rows], part, means[targets], bandwidth) for means, part in by_batch]
+        )
+    excess = 10 ** smooth[:, 0] - 1
+    return beta, np.divide(geometric_mean[targets], excess, out=np.full(len(at), np.inf), where=excess > 0)
+
+
+def outliers(x: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Mark the genes with a value far from those of similar x, on both of two staggered grids."""
+    width = np.ptp(x) * _bandwidth(x) / 2 or 1.0
+    position = (x - (x.min() - 10 * EPSILON)) / width
+    grids = [np.unique(np.ceil(position + shift), return_inverse=True)[1] for shift in (0, 0.5)]
+    is_outlier = np.zeros(len(x), bool)
+    for column in values.T:
+        if np.ptp(column) > 0:
+            is_outlier |= np.minimum(*(_robust_scores(column, bins) for bins in grids)) > OUTLIER_SCORE
+    return is_outlier
+
+
+def _robust_scores(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    distances = np.abs(values - _bin_medians(values, bins))
+    return distances / (MAD_TO_SD * _bin_medians(distances, bins) + EPSILON)
+
+
+def _bin_medians(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    """For each value, the median of its bin. No bin is empty."""
+    order = np.argsort(values)
+    # NumPy sorts narrow integers stably in linear time.
+    order = order[np.argsort(bins[order].astype(np.min_scalar_type(len(bins))), kind="stable")]
+    sizes = np.bincount(bins)
+    starts = np.cumsum(sizes) - sizes
+    return ((values[order[starts + (sizes - 1) // 2]] + values[order[starts + sizes // 2]]) / 2)[bins]
+
+
+def _bandwidth(x: np.ndarray) -> float:
+    try:
+        return sheather_jones(x)
+    except InputError:
+        return WIDE_BANDWIDTH
+
+
+def _smooth(x: np.ndarray, values: np.ndarray, at: np.ndarray, bandwidth: float) -> np.ndarray:
+    """Smooth each column. A gene with no source in reach, which R leaves missing, is interpolated."""
+    smooth = gaussian_smooth(x, values, at, bandwidth)
+    lost = np.isnan(smooth[:, 0])
+    if lost.any():
+        known = np.unique(x)
+        at_sources = gaussian_smooth(x, values, known, bandwidth)
+        smooth[lost] = np.column_stack([np.interp(at[lost], known, column) for column in at_sources.T])
+    return smooth
+
+
+def _smooth_batch(
+    means: np.ndarray, values: np.ndarray, target_means: np.ndarray, bandwidth: float
+) -> np.ndarray:
+    least = means[means > 0].min() if means.any() else 1.0
+    return _smooth(
+        np.log10(np.maximum(means, least)), values, np.log10(np.maximum(target_means, least)), bandwidth
+    )

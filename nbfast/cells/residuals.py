@@ -1,0 +1,153 @@
+"""Pearson residuals and corrected counts of a model, for any genes of a chunk of cells."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nbfast._kernels import kernels
+from nbfast.core.errors import InputError
+from nbfast.core.matrix import Compressed, compress
+from nbfast.core.regressors import Regressors
+from nbfast.core.runner import Runner, split
+from nbfast.io.chunks import Chunk, StoredCells
+
+VALUES_PER_BLOCK = 8_000_000  # About 10 ms
+CORRECTED_PER_BLOCK = 250_000  # Stays in the cache until it is compressed.
+VALUES_PER_LAZY_CHUNK = 16_000_000  # 64 MB as float32
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that is needed to turn some genes' counts into residuals, with an entry for each of the genes.
+
+    Attributes
+    ----------
+    rows
+        The genes' rows in the counts.
+    beta, alpha
+        NaN for a gene without a fit.
+    log_moments
+        The mean and SD of log10(y + 1) for a gene whose fit failed, and NaN for the others.
+    """
+
+    rows: np.ndarray
+    beta: np.ndarray
+    alpha: np.ndarray
+    log_moments: np.ndarray
+    regressors: Regressors
+    min_variance: float
+    clip: float
+
+    def for_chunk(self, chunk: Chunk) -> Recipe:
+        return replace(self, regressors=self.regressors.cells(chunk.first, chunk.n_cells))
+
+    def write(
+        self,
+        counts: Compressed,
+        genes: slice,
+        values_out: np.ndarray,
+        typical_z: np.ndarray | None,
+        threads: int,
+    ) -> None:
+        """Fill the rows of the genes that have a fit."""
+        rows, beta, alpha = self.rows[genes], self.beta[genes], self.alpha[genes]
+        is_run = len(rows) > 0 and (np.diff(rows) == 1).all()
+        block = counts[slice(rows[0], rows[-1] + 1)] if is_run else counts[rows]
+        fitted = np.flatnonzero(~np.isnan(beta[:, 0]))
+        kernels.write_residuals(
+            block,
+            self.regressors,
+            fitted,
+            beta,
+            alpha,
+            self.min_variance,
+            self.clip,
+            typical_z,
+            values_out,
+            threads,
+        )
+        for gene in np.flatnonzero(self.log_moments[genes, 1] > 0):
+            y = block[slice(gene, gene + 1)].to_scipy().toarray()[0]
+            values_out[gene] = (
+                y if typical_z is not None else scaled_logs(y, *self.log_moments[genes][gene], self.clip)
+            )
+
+
+def scaled_logs(y: np.ndarray, mean: float, sd: float, clip: float) -> np.ndarray:
+    """What Mayer et al. use in place of residuals for a gene whose fit fails."""
+    return np.clip((np.log10(y + 1.0) - mean) / sd, -clip, clip)
+
+
+def dense_residuals(counts: Compressed, recipe: Recipe, dtype: np.dtype, runner: Runner) -> np.ndarray:
+    """Return genes by cells."""
+    values = np.zeros((len(recipe.rows), counts.shape[1]), dtype)
+
+    def fill(genes: slice, threads: int) -> None:
+        recipe.write(counts, genes, values[genes], None, threads)
+
+    blocks = split(np.where(np.isnan(recipe.alpha), 1, counts.shape[1]), VALUES_PER_BLOCK)
+    for _ in runner.map("residuals", fill, blocks, len(blocks)):
+        pass
+    return values
+
+
+def residual_chunks(stored: StoredCells, recipe: Recipe) -> tuple[list[Chunk], Recipe]:
+    """Cut stored counts into chunks of the recipe's genes whose residuals are of modest size."""
+    chunks = stored.of_genes(recipe.rows).chunks(max(VALUES_PER_LAZY_CHUNK // max(len(recipe.rows), 1), 1))
+    return chunks, replace(recipe, rows=np.arange(len(recipe.rows)))
+
+
+def chunk_residuals(chunk: Chunk, recipe: Recipe, dtype: np.dtype, source: Any = None) -> np.ndarray:
+    """Return cells by genes, given the chunk's own recipe, and its counts if Dask has computed them."""
+    counts = (chunk if source is None else chunk.with_source(source)).load()
+    return dense_residuals(counts, recipe, dtype, Runner()).T
+
+
+def lazy_residuals(stored: StoredCells, recipe: Recipe, dtype: np.dtype) -> Any:
+    """Return a Dask array of cells by genes."""
+    try:
+        import dask
+        import dask.array as da
+    except ImportError:
+        raise InputError(
+            "Residuals of counts on disk are a Dask array, and Dask is not installed. Install the extra "
+            "nbfast[dask], or stream them to a file with `nbfast normalize`, or pass counts from read_counts."
+        ) from None
+    from functools import partial
+
+    chunks, recipe = residual_chunks(stored, recipe)
+    parts = []
+    for chunk in chunks:
+        source = chunk.source if chunk.is_dask else None
+        task = partial(
+            chunk_residuals,
+            chunk.with_source(None) if chunk.is_dask else chunk,
+            recipe.for_chunk(chunk),
+            dtype,
+        )
+        delayed = dask.delayed(task, name="nbfast-residuals", pure=False)(source)
+        parts.append(da.from_delayed(delayed, (chunk.n_cells, len(recipe.rows)), dtype))
+    return da.concatenate(parts)
+
+
+def corrected_counts(
+    counts: Compressed, first_cell: int, recipe: Recipe, typical_z: np.ndarray, threads: int
+) -> Any:
+    """Return sparse genes by cells: the counts that have each cell's unclipped residuals in a typical cell."""
+    from scipy.sparse import csr_array, vstack
+
+    n_cells = counts.shape[1]
+    recipe = replace(recipe, regressors=recipe.regressors.cells(first_cell, n_cells), clip=math.inf)
+
+    def correct(genes: slice, threads: int) -> Any:
+        values = np.zeros((genes.stop - genes.start, n_cells))
+        recipe.write(counts, genes, values, typical_z, threads)
+        indptr, indices, data = compress(values)
+        return csr_array((np.minimum(data, 2**31 - 1).astype(np.int32), indices, indptr), shape=values.shape)
+
+    blocks = split(np.full(len(recipe.rows), n_cells), CORRECTED_PER_BLOCK)
+    return vstack(list(Runner(threads).map("correcting", correct, blocks, len(blocks))), format="csr")

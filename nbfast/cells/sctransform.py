@@ -1,0 +1,193 @@
+"""sctransform (Hafemeister and Satija 2019; v2: Choudhary and Satija 2022), on every gene and cell."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfast.cells.assemble import OwnFit, finished_model, genes_to_model, poisson_and_theta
+from nbfast.cells.covariates import derive, gather, side_by_side
+from nbfast.cells.gamma_poisson import fit_gamma_poisson
+from nbfast.cells.model import CellModel, Parameters
+from nbfast.cells.regularize import regularize
+from nbfast.cells.source import Cells
+from nbfast.core.errors import InputError, check_choice
+from nbfast.core.matrix import Compressed
+from nbfast.core.regression import Regression
+from nbfast.core.regressors import Encoding, check_rank, encode, learn_encoding
+from nbfast.core.runner import Runner
+from nbfast.core.totals import Totals
+from nbfast.io.by_gene import ByGene
+
+# All of these are sctransform's values.
+DEPTH, DEPTH_COLUMN = "log_umi", 1
+DEPTH_SLOPE = math.log(10)  # v2 takes a gene's mean to be proportional to depth.
+MIN_OVERDISPERSED_MEAN = 0.001
+SDS_PER_TYPICAL_COUNT = 5  # v2's floor on the variance keeps a typical count's residual under this.
+
+
+def sctransform(
+    counts: Any,
+    *,
+    flavor: str = "v2",
+    regressors: Any = None,
+    batch: Any = None,
+    min_cells: float = 5,
+    layer: str | None = None,
+    gene_axis: int | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> CellModel:
+    """Fit sctransform to UMI counts. Nothing is sampled, so no seed or order of cells matters.
+
+    Parameters
+    ----------
+    counts
+        Raw counts, as for `regularized_nb`.
+    flavor
+        "v2", as in Seurat 5, or "v1".
+    regressors
+        Regressors besides log10 of total UMIs: a DataFrame by cell, or names of `obs` columns.
+    batch
+        A label for each cell, or the name of an `obs` column. Each batch gets its own coefficients.
+    min_cells
+        Genes with counts in fewer cells are not modelled.
+    layer, gene_axis, threads, progress
+        As in `deseq`.
+
+    Returns
+    -------
+    CellModel
+
+    Examples
+    --------
+    >>> model = nbfast.sctransform(adata)
+    >>> residuals = model.residuals(genes=model.variable_genes(3000))
+    """
+    check_choice("flavor", flavor, ("v1", "v2"))
+    runner = Runner.anywhere(threads, progress)
+    by_cell = next((given for given in (regressors, batch) if hasattr(given, "shape")), None)
+    cells = Cells.open(counts, by_cell, layer, gene_axis)
+    known, derived = gather(cells, regressors, "regressors")
+    batches = _batch_column(cells, batch)
+    derived = list(dict.fromkeys([DEPTH, *derived]))
+
+    with cells.by_gene(runner) as genes:
+        totals = genes.totals
+        kept = genes_to_model(totals, min_cells)
+        table = side_by_side(derive(derived, totals, known.index), known, batches)
+        encoding = learn_encoding(table, next(iter(batches), None))
+        regression = Regression.of(encode(table, encoding))
+
+        if flavor == "v1":
+            own, shared, poisson = _fit_v1(genes, kept, encoding, regression), kept, np.zeros(len(kept), bool)
+        else:
+            own, shared, poisson = _fit_v2(genes, kept, encoding, regression)
+        batch_means = _batch_means(genes, kept, table, encoding)
+        beta, theta = _poisson_model(totals, kept, encoding)
+        if (kept & ~poisson).any():
+            drop_poisson = flavor == "v2" and encoding.batch is None
+            smooth = regularize(
+                own, shared, kept & ~poisson, totals.geometric_mean, batch_means, drop_poisson
+            )
+            if smooth is not None:
+                beta[kept & ~poisson], theta[kept & ~poisson] = smooth
+
+        min_variance = (_median_count(genes, kept) / SDS_PER_TYPICAL_COUNT) ** 2 if flavor == "v2" else 0.0
+        clip = math.sqrt(len(table))
+        by_gene = kept, beta, 1 / theta
+        sums = genes.map(
+            "residual variance", regression.residual_sums, regression.cost, by_gene, min_variance, clip
+        )
+
+    parameters = Parameters(
+        encoding, tuple(derived), beta, np.full((len(kept), 2), np.nan), min_variance, clip
+    )
+    return finished_model(
+        ("sctransform", flavor), cells, totals, table, parameters, (own.theta, theta), sums, threads
+    )
+
+
+def _batch_column(cells: Cells, batch: Any) -> pd.DataFrame:
+    if batch is None:
+        return pd.DataFrame(index=cells.labels.columns)
+    column = cells.columns(batch, "batch")
+    if column.shape[1] != 1:
+        raise InputError(f"batch has {column.shape[1]} columns. Give one label for each cell.")
+    return column
+
+
+def _fit_v1(genes: ByGene, kept: np.ndarray, encoding: Encoding, regression: Regression) -> OwnFit:
+    check_rank(regression.regressors, encoding.names)
+    start = regression.flat_start(genes.totals.mean, encoding.intercepts)
+    return genes.map("Poisson fits", poisson_and_theta, regression.cost, (kept, start), regression)
+
+
+def _fit_v2(
+    genes: ByGene, kept: np.ndarray, encoding: Encoding, regression: Regression
+) -> tuple[OwnFit, np.ndarray, np.ndarray]:
+    """Return the genes' own fits, those that have one, and those that are taken as Poisson."""
+    totals, intercepts = genes.totals, encoding.intercepts
+    overdispersed = kept & (totals.variance > totals.mean)
+    if encoding.batch is not None:
+        # With batches, sctransform frees the slope of depth and sets no gene aside as Poisson.
+        check_rank(regression.regressors, encoding.names)
+        own = fit_gamma_poisson(genes, overdispersed, regression, intercepts, 1.0)
+        return own, overdispersed, np.zeros(len(kept), bool)
+    fixed = replace(regression, regressors=regression.regressors.with_fixed(DEPTH_COLUMN, DEPTH_SLOPE))
+    check_rank(fixed.regressors, [name for k, name in enumerate(encoding.names) if k != DEPTH_COLUMN])
+    poisson = ~overdispersed | (totals.mean < MIN_OVERDISPERSED_MEAN)
+    own = fit_gamma_poisson(
+        genes, overdispersed, fixed, np.delete(intercepts, DEPTH_COLUMN), totals.cell_umis.mean()
+    )
+    return own._replace(beta=np.insert(own.beta, DEPTH_COLUMN, DEPTH_SLOPE, axis=1)), overdispersed, poisson
+
+
+def _poisson_model(totals: Totals, kept: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
+    """Give each kept gene a fixed share of every cell's depth, and no overdispersion."""
+    beta, intercepts = np.full((len(kept), len(encoding.names)), np.nan), np.flatnonzero(encoding.intercepts)
+    shares = np.zeros((kept.sum(), beta.shape[1]))
+    shares[:, intercepts] = np.log(totals.mean[kept] / (totals.genes[kept, 0].sum() / len(totals.cells)))[
+        :, None
+    ]
+    shares[:, intercepts + DEPTH_COLUMN] = DEPTH_SLOPE
+    beta[kept] = shares
+    return beta, np.where(kept, np.inf, np.nan)
+
+
+def _batch_means(
+    genes: ByGene, kept: np.ndarray, table: pd.DataFrame, encoding: Encoding
+) -> np.ndarray | None:
+    """Find each gene's geometric mean within each batch."""
+    if encoding.batch is None:
+        return None
+    codes = encoding.codes(encoding.batch, table)
+    return np.expm1(genes.map("batch means", _log_sums, 0, (kept,), codes) / np.bincount(codes))
+
+
+def _log_sums(counts: Compressed, _genes: np.ndarray, codes: np.ndarray, _threads: int) -> np.ndarray:
+    from scipy.sparse import csr_array
+
+    shape = counts.shape[0], codes.max() + 1
+    return csr_array((np.log1p(counts.data), codes[counts.indices], counts.indptr), shape=shape).toarray()
+
+
+def _median_count(genes: ByGene, kept: np.ndarray) -> float:
+    """The median of the kept genes' non-zero counts."""
+    n_counts = genes.totals.gene_cells[kept].sum()
+    if 2 * genes.totals.gene_ones[kept].sum() > n_counts:
+        return 1.0
+    values, tallies = genes.map("median count", _tally, 0, (kept,)).T
+    order = np.argsort(values)
+    middle = np.searchsorted(np.cumsum(tallies[order]), [(n_counts + 1) // 2, n_counts // 2 + 1])
+    return float(values[order][middle].mean())
+
+
+def _tally(counts: Compressed, genes: np.ndarray, _threads: int) -> np.ndarray:
+    return np.column_stack(
+        np.unique(counts.data[np.repeat(genes, np.diff(counts.indptr))], return_counts=True)
+    )

@@ -1,0 +1,134 @@
+"""Cells' counts in memory or in storage, behind one way to visit them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from nbfast.core.counts import Counts, Labels
+from nbfast.core.errors import InputError, listed
+from nbfast.core.join import join_rows
+from nbfast.core.matrix import Compressed, to_compressed
+from nbfast.core.runner import Runner
+from nbfast.core.totals import Totals, add_up, totals_of
+from nbfast.io.by_gene import ByGene, by_gene
+from nbfast.io.chunks import Chunk, StoredCells, is_stored
+from nbfast.io.inputs import open_counts
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Counts that are checked and compressed by gene, or stored and checked as they are read."""
+
+    matrix: Compressed | StoredCells
+    counts: Counts
+
+    @classmethod
+    def open(
+        cls,
+        counts: Any,
+        table: Any = None,
+        layer: str | None = None,
+        gene_axis: int | None = None,
+        like: Labels | None = None,
+    ) -> Cells:
+        if isinstance(counts, Cells):
+            return counts
+        view = open_counts(counts, "cell", table, layer, gene_axis, like=like, lazy=True)
+        if is_stored(view):
+            return cls(view.values, view)
+        with view.naming_faults():
+            return cls(to_compressed(view.values), view)
+
+    @property
+    def labels(self) -> Labels:
+        return self.counts.labels
+
+    def map(
+        self, runner: Runner, label: str, function: Callable[..., Result], *shared: Any
+    ) -> Iterator[Result]:
+        """Yield function(counts, first cell, *shared) for consecutive chunks of cells."""
+        if isinstance(self.matrix, Compressed):
+            yield function(self.matrix, 0, *shared)
+            return
+        chunks = self.matrix.chunks()
+        with self.counts.naming_faults():
+            yield from runner.map(label, _on_chunk, chunks, len(chunks), function, shared)
+
+    def totals(self, runner: Runner) -> Totals:
+        return add_up(self.map(runner, "reading", _totals))
+
+    @contextmanager
+    def by_gene(self, runner: Runner) -> Iterator[ByGene]:
+        with self.counts.naming_faults(), by_gene(self.matrix, runner) as genes:
+            yield genes
+
+    def columns(self, given: Any, argument: str) -> pd.DataFrame:
+        """Take a table by cell: columns of `obs` by name, or values joined to the cells by their names."""
+        return columns_for(self.labels.columns, self.counts.table, given, argument)
+
+
+def _on_chunk(chunk: Chunk, function: Callable[..., Result], shared: tuple, _threads: int) -> Result:
+    return function(chunk.load(), chunk.first, *shared)
+
+
+def _totals(counts: Compressed, _first: int) -> Totals:
+    return totals_of(counts)
+
+
+def column_names(given: Any, known: pd.DataFrame | None, n_cells: int) -> list[str] | None:
+    """Read an argument as the names of columns, unless it is a label for each cell."""
+    if isinstance(given, str):
+        return [given]
+    if not isinstance(given, list | tuple) or not all(isinstance(item, str) for item in given):
+        return None
+    return list(given) if len(given) != n_cells or (known is not None and set(given) <= set(known)) else None
+
+
+def columns_for(cells: pd.Index, known: pd.DataFrame | None, given: Any, argument: str) -> pd.DataFrame:
+    """Take columns of a known table by name, or join a table, a Series or a sequence to the cells."""
+    names = column_names(given, known, len(cells))
+    if names is not None:
+        missing = [name for name in names if known is None or name not in known]
+        if missing:
+            columns = "none" if known is None else listed(known.columns, 20) or "none"
+            raise InputError(
+                f"{argument} names {listed(missing)}, but the cells' columns are: {columns}. Name one of those, "
+                f"or give a value for each of the {len(cells):,} cells."
+            )
+        return pd.DataFrame(index=cells) if known is None else known[names].set_axis(cells)
+    table = as_table(given, argument)
+    if not isinstance(given, pd.DataFrame | pd.Series) and len(table) == len(cells):
+        return table.set_axis(cells)
+    joined = join_rows(table, cells, what=argument, unit="cell", allow_extra=True)
+    # A column that held the cells' names has done its job.
+    return joined.drop(columns=[name for name, column in joined.items() if _holds_names(column, cells)])
+
+
+def as_table(given: Any, argument: str) -> pd.DataFrame:
+    """Make a DataFrame whose columns have distinct text names."""
+    try:
+        table = pd.DataFrame(given)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{argument} is {given!r:.60}. Give a DataFrame, a Series or column names."
+        ) from None
+    if isinstance(table.columns, pd.RangeIndex):
+        names = [argument] if table.shape[1] == 1 else [f"x{k + 1}" for k in table.columns]
+    else:
+        names = [str(name) for name in table.columns]
+    if len(set(names)) < len(names):
+        raise InputError(f"{argument} has a column name twice: {listed(names, 20)}. Rename or drop one.")
+    return table.set_axis(names, axis=1)
+
+
+def _holds_names(column: pd.Series, cells: pd.Index) -> bool:
+    return (
+        column.dtype.kind == "O" and column.iloc[0] == cells[0] and bool((column.to_numpy() == cells).all())
+    )

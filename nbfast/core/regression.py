@@ -1,0 +1,126 @@
+"""Poisson and negative binomial regression of sparse counts, each gene on the fewest nodes that suit it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nbfast._kernels import kernels
+from nbfast.core.irls import Method
+from nbfast.core.matrix import Compressed
+from nbfast.core.nodes import Nodes, node_ladder
+from nbfast.core.regressors import Regressors
+
+# A fit on nodes that ends steeper than this has probably run away, and is no start for the next set.
+RUNAWAY_SLOPE = 10
+
+
+class Fitted(NamedTuple):
+    """Coefficients on the natural log scale, for every gene of a block."""
+
+    beta: np.ndarray
+    converged: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The regressors and their nodes. Each method takes a block of genes, and a mask of those to work on."""
+
+    regressors: Regressors
+    ladder: list[Nodes]
+
+    @classmethod
+    def of(cls, regressors: Regressors) -> Regression:
+        return cls(regressors, node_ladder(regressors))
+
+    @property
+    def cost(self) -> float:
+        """What a gene's zeros cost, in non-zeros, allowing for the genes that need every cell."""
+        layout = self.regressors.layout
+        n_points = len(self.ladder[0].weight) + len(self.ladder[-1].weight) / 10
+        return n_points * (1 + layout.n_terms**2 / 20) + layout.cost
+
+    def flat_start(self, mean: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
+        """Start every slope at 0, and the intercepts where the fitted means average to each gene's mean."""
+        cells, offset = self.ladder[-1], self.regressors.offset
+        log_exposure = offset[0] + np.einsum("k,kn->n", offset[1:], cells.z)
+        exposure = np.average(np.exp(log_exposure), weights=cells.weight)
+        return np.outer(np.log(np.where(mean > 0, mean, 1) / exposure), intercepts)
+
+    def fit(
+        self, counts: Compressed, genes: np.ndarray, alpha: np.ndarray, start: np.ndarray, threads: int
+    ) -> Fitted:
+        """Maximise the likelihood at given dispersions. An alpha of 0 is Poisson."""
+        beta, converged = start.copy(), np.zeros(len(start), np.uint8)
+        method, waiting = Method(np.zeros(start.shape[1])), genes.copy()
+        slope = self._slopes(beta)
+        for nodes in self.ladder:
+            chosen = np.flatnonzero(waiting & ~(slope > nodes.reach))
+            kernels.fit_regressions(
+                counts, self.regressors, nodes, chosen, method, alpha, beta, converged, threads
+            )
+            if nodes.reach < math.inf:
+                slope[chosen] = self._slopes(beta[chosen])
+                failed = chosen[~(slope[chosen] < RUNAWAY_SLOPE) | (converged[chosen] == 0)]
+                beta[failed], slope[failed] = start[failed], math.inf
+                waiting &= slope > nodes.reach
+        return Fitted(beta, (converged != 0) & np.isfinite(beta).all(axis=1))
+
+    def theta(
+        self, counts: Compressed, genes: np.ndarray, beta: np.ndarray, start: np.ndarray | None, threads: int
+    ) -> np.ndarray:
+        """Return two rows: theta, by theta.ml or by Cox-Reid from a given alpha, and the mean fitted mean."""
+        results = np.full((2, len(beta)), np.nan)
+        for nodes, chosen in self._assign(genes, self._slopes(beta)):
+            kernels.estimate_theta(counts, self.regressors, nodes, chosen, beta, start, results, threads)
+        return results
+
+    def residual_sums(
+        self,
+        counts: Compressed,
+        genes: np.ndarray,
+        beta: np.ndarray,
+        alpha: np.ndarray,
+        min_variance: float,
+        clip: float,
+        threads: int,
+    ) -> np.ndarray:
+        """Sum each gene's clipped Pearson residuals and their squares, without forming them."""
+        # Nodes cannot follow the corner where the floor or the clip takes hold of the zeros.
+        least, most = self._mean_range(beta)
+        has_corner = (least + alpha * least**2 < min_variance) & (most + alpha * most**2 > min_variance)
+        has_corner |= most > clip**2 * (1 + alpha * most)
+        sums = np.zeros((len(beta), 2))
+        for nodes, chosen in self._assign(genes, np.where(has_corner, math.inf, self._slopes(beta))):
+            kernels.sum_residuals(
+                counts, self.regressors, nodes, chosen, beta, alpha, min_variance, clip, sums, threads
+            )
+        return sums
+
+    def _assign(self, genes: np.ndarray, slope: np.ndarray) -> Iterator[tuple[Nodes, np.ndarray]]:
+        for nodes in self.ladder:
+            yield nodes, np.flatnonzero(genes & ~(slope > nodes.reach))
+            genes = genes & (slope > nodes.reach)
+
+    def _terms(self, beta: np.ndarray) -> np.ndarray:
+        """Each gene's linear predictor as strata × terms × genes."""
+        from scipy.sparse import csr_array
+
+        layout = self.regressors.layout
+        start, index, value = layout.predictors
+        terms = csr_array((value, index, start), shape=(len(start) - 1, layout.n_coefficients)) @ beta.T
+        return terms.reshape(layout.n_strata, layout.n_terms, -1) + self.regressors.offset[:, None]
+
+    def _slopes(self, beta: np.ndarray) -> np.ndarray:
+        return np.sqrt((self._terms(beta)[:, 1:] ** 2).sum(axis=1).max(axis=0)) if len(beta) else np.empty(0)
+
+    def _mean_range(self, beta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        terms, z = self._terms(beta), self.ladder[-1].z
+        ends = terms[:, 1:] * z.min(axis=1, keepdims=True), terms[:, 1:] * z.max(axis=1, keepdims=True)
+        lowest = (terms[:, 0] + np.minimum(*ends).sum(axis=1)).min(axis=0)
+        highest = (terms[:, 0] + np.maximum(*ends).sum(axis=1)).max(axis=0)
+        return np.exp(np.minimum(lowest, 100)), np.exp(np.minimum(highest, 100))
