@@ -28,10 +28,10 @@ _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 def one_axes(ax: Axes | None) -> Axes:
     """Take the user's axes, or open a figure."""
-    return panels(ax, 1, 1, SIZE)[0]
+    return panels(ax, 1)[0]
 
 
-def panels(ax: Any, n_panels: int, n_columns: int, size: tuple[float, float]) -> np.ndarray:
+def panels(ax: Any, n_panels: int, n_columns: int = 1, size: tuple[float, float] = SIZE) -> np.ndarray:
     """Take the user's axes, or open a figure of this size with a grid of them."""
     if ax is None:
         from matplotlib import pyplot

@@ -97,8 +97,10 @@ def normalized_rows(fit: DeseqFit, rows: Any) -> np.ndarray:
     return (values if fit.genes_in_rows else values.T)[rows]
 
 
-def draw_counts(ax: Axes, counts: np.ndarray, groups: pd.Series | None, name: str) -> None:
-    """Draw a value for each sample, by group."""
+def draw_counts(
+    ax: Axes, counts: np.ndarray, groups: pd.Series | None, name: str, within: pd.Series | None = None
+) -> None:
+    """Draw a value for each sample, by group, and side by side for each level of `within`."""
     heights = counts + PSEUDOCOUNT
     groups = pd.Series(["all samples"] * len(counts)) if groups is None else groups
     size = 6 if len(counts) <= 30 else 3.5
@@ -110,14 +112,17 @@ def draw_counts(ax: Axes, counts: np.ndarray, groups: pd.Series | None, name: st
         points(ax, groups.astype(float), heights, BLUE, size, alpha=0.8)
         return
     codes, levels = levels_of(groups)
-    for code in range(len(levels)):
+    n_colors = len(levels)
+    if within is not None:
+        outer_codes, outer_levels = levels_of(within)
+        codes = outer_codes * n_colors + codes
+        levels = [f"{outer} {inner}" for outer in outer_levels for inner in levels]
+    medians = pd.Series(heights).groupby(codes).median()
+    for code in medians.index:
         values = heights[codes == code]
         spread = (np.arange(len(values)) * GOLDEN_RATIO) % 1
-        points(ax, code + 0.4 * (spread - spread.mean()), values, color_of(code), size, alpha=0.8)
-    places = np.arange(len(levels))
-    ax.hlines(
-        pd.Series(heights).groupby(codes).median(), places - 0.3, places + 0.3, color=INK, linewidth=1.2
-    )
+        points(ax, code + 0.4 * (spread - spread.mean()), values, color_of(code % n_colors), size, alpha=0.8)
+    ax.hlines(medians, medians.index - 0.3, medians.index + 0.3, color=INK, linewidth=1.2)
     name_groups(ax, levels)
 
 

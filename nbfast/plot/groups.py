@@ -33,9 +33,7 @@ def by_sample(given: Any, argument: str, samples: pd.Index, fit: DeseqFit | None
     """Turn a column's name, a Series by sample or a sequence into a value for each sample."""
     if isinstance(given, str):
         if fit is None:
-            raise InputError(
-                f"A table has no sample sheet. Give the column itself: {argument}=samples[{given!r}]."
-            )
+            raise InputError(f"A table has no sample sheet. Give {argument}=samples[{given!r}].")
         columns = {**dict(fit.samples.items()), **{group.name: group for group in design_groups(fit)}}
         if given not in columns:
             raise InputError(
@@ -43,11 +41,8 @@ def by_sample(given: Any, argument: str, samples: pd.Index, fit: DeseqFit | None
             )
         given = columns[given]
     if isinstance(given, pd.Series):
-        return (
-            join_rows(given.to_frame(), samples, what=argument, unit="sample", allow_extra=True)
-            .iloc[:, 0]
-            .rename(given.name)
-        )
+        joined = join_rows(given.to_frame(), samples, what=argument, unit="sample", allow_extra=True)
+        return joined.iloc[:, 0].rename(given.name)
     if np.shape(given) != samples.shape:
         raise InputError(
             f"{argument} has {counted(np.size(given), 'value')} for {counted(len(samples), 'sample')}. Give one each."

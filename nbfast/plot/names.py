@@ -60,7 +60,7 @@ def find_gene(table: pd.DataFrame, gene: object) -> int:
 def label_points(ax: Axes, x: Iterable[float], y: Iterable[float], names: Iterable[object]) -> None:
     """Name points, the most important first. A name that finds no room is left out. Set the limits first."""
     places = np.column_stack([list(x), list(y)])
-    room = ax.bbox.size * 72 / ax.figure.dpi
+    room = np.array(ax.bbox.size) * 72 / ax.figure.dpi
     ax.autoscale_view()
     spots = (ax.transScale + ax.transLimits).transform(places) * room
     centres, halves = spots, np.full(spots.shape, 2.0)

@@ -170,7 +170,11 @@ def _draw_samples(
     scale = colors.astype(float) if colors is not None and is_continuous(colors) else None
     groups, group_names = ungrouped if colors is None or scale is not None else levels_of(colors)
     forms, form_names = ungrouped if shapes is None else levels_of(shapes)
-    style = {"s": 60 if len(scores) <= MOST_TICKS else 26, "edgecolors": "white", "linewidths": 0.5}
+    style: dict[str, Any] = {
+        "s": 60 if len(scores) <= MOST_TICKS else 26,
+        "edgecolors": "white",
+        "linewidths": 0.5,
+    }
     # Once the colours run out, and if shapes are free, shapes tell the groups apart.
     marks = [(code // len(PALETTE)) % len(MARKERS) * (shapes is None) for code in range(groups.max() + 1)]
     forms = forms + np.array(marks)[groups]

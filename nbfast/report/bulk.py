@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from nbfast.bulk.table import Results, Summary
 
 N_TOP_GENES = 4
+MOST_COMBINATIONS = 12  # As many as can be named under a small panel.
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,28 +141,22 @@ def _levels(fit: DeseqFit, label: str) -> tuple[str, str] | None:
 
 def _p_value_caption(table: Results) -> str:
     if table.attrs["lfc_threshold"]:
-        return "A peak near 0 holds the significant genes; a peak near 1 is normal in a test against a threshold."
+        return "A peak near 0 holds the significant genes; one near 1 is normal when testing a threshold."
     return (
         "The tested genes should be flat apart from a peak near 0, which holds the real changes; a hump or a "
-        "rise towards 1 suggests something missing from the design, such as a batch."
+        "rise towards 1 can come from very low counts, or from a batch that the design leaves out."
     )
 
 
 def _draw_top_genes(
     figure: Figure, fit: DeseqFit, table: Results, rows: np.ndarray, groups: list[pd.Series]
 ) -> None:
-    shown = groups[0] if groups else None
     # The effect of an interaction shows only in the combinations of its factors.
-    if fit.design.has_interactions and len(groups) == 2 and groups[0].nunique() * groups[1].nunique() <= 12:
-        inner, outer = groups[0].cat, groups[1].cat
-        names = [f"{first} {second}" for first in outer.categories for second in inner.categories]
-        if len(set(names)) == len(names):
-            shown = pd.Series(
-                pd.Categorical.from_codes(outer.codes * len(inner.categories) + inner.codes, names)
-            )
-    axes = panels([figure.add_subplot(2, 2, place + 1) for place in range(len(rows))], len(rows), 2, (0, 0))
+    n_combinations = math.prod(group.nunique() for group in groups)
+    is_crossed = fit.design.has_interactions and len(groups) == 2 and n_combinations <= MOST_COMBINATIONS
+    axes = panels([figure.add_subplot(2, 2, place + 1) for place in range(len(rows))], len(rows))
     for ax, counts, name in zip(axes, normalized_rows(fit, rows), gene_names(table.iloc[rows]), strict=True):
-        draw_counts(ax, counts, shown, name)
+        draw_counts(ax, counts, groups[0] if groups else None, name, groups[1] if is_crossed else None)
         ax.set_xlabel("")
     for ax in axes[:-2]:
         ax.tick_params(labelbottom=False)

@@ -58,7 +58,7 @@ async function activate(box) {
       columns.forEach((cells, i) => {
         const cell = Object.assign(line.insertCell(), { className: kinds[i], textContent: cells[row] });
         if (kinds[i] === "choice") cell.dataset.choice = cells[row];
-        if (kinds[i] === "text") cell.title = cells[row];
+        if (kinds[i] !== "number") cell.title = cells[row];
       });
     }
     const [first, last, total] = [start + 1, end, shown.length].map((n) => n.toLocaleString("en"));
