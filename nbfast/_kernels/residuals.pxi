@@ -156,7 +156,7 @@ def write_residuals(
     """
     cdef Rows rows = read_counts(counts)
     cdef Cells cells = read_cells(regressors)
-    cdef const int* shared_strata = ints(regressors.shared_strata)
+    cdef const int[::1] shared_strata = regressors.shared_strata
     cdef const double[::1] typical = None if typical_z is None else np.repeat(np.append(typical_z, 0.0), LANES)
     cdef const vec* typical_lanes = <const vec*>doubles(typical)
     cdef Arena arena = Arena(NULL, 0)
@@ -166,6 +166,6 @@ def write_residuals(
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         residuals_task(
-            &rows, &cells, shared_strata, task, threads, &scratch[threadid(), 0], genes, beta, alpha,
+            &rows, &cells, &shared_strata[0], task, threads, &scratch[threadid(), 0], genes, beta, alpha,
             min_variance, limit, typical_lanes, values_out,
         )
