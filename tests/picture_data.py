@@ -55,3 +55,32 @@ def drawn_points(ax, color=None):
 
 def legend_labels(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def umi_counts():
+    """200 genes by 300 cells. The first ten genes mark a tenth of the cells, and the last has no counts."""
+    rng = np.random.default_rng(2)
+    means = np.outer(np.exp(rng.uniform(-2, 2, 200)), rng.lognormal(0, 0.4, 300))
+    means[:10, :30] += 15 * means[:10, :30]
+    means[-1] = 0
+    counts = rng.poisson(means * rng.gamma(10, 0.1, means.shape))
+    return pd.DataFrame(counts, [f"g{i}" for i in range(200)], [f"c{i}" for i in range(300)])
+
+
+def cell_metrics(n_cells=1800):
+    """All five metrics, with heavy tails, in runs of different depth that have markup for names."""
+    rng = np.random.default_rng(3)
+    run, noise = np.arange(n_cells) % len(AWKWARD), rng.standard_t(5, (5, n_cells))
+    reads = 30_000 * np.exp(0.1 * run + 0.3 * noise[0])
+    umis = reads / 10 * np.exp(0.1 * noise[1])
+    return pd.DataFrame(
+        {
+            "reads": reads.round(),
+            "alignment_rate": 0.8 + 0.01 * noise[2],
+            "pct_usable_bases": 0.5 + 0.02 * noise[3],
+            "umis": umis.round(),
+            "genes": (1.8 * umis**0.8 * np.exp(0.05 * noise[4])).round(),
+            "run": np.array(AWKWARD)[run],
+        },
+        [f"c{i}" for i in range(n_cells)],
+    )

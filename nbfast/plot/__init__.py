@@ -1,7 +1,21 @@
 """Plots of fits, results and models. Each takes `ax` and returns what it drew on."""
 
 from nbfast.plot.fits import dispersions, gene_counts
+from nbfast.plot.models import gene_depth, residual_variance, variance_mean
+from nbfast.plot.quality import qc
 from nbfast.plot.results import ma, pvalues, volcano
 from nbfast.plot.samples import distances, pca
 
-__all__ = ["dispersions", "distances", "gene_counts", "ma", "pca", "pvalues", "volcano"]
+__all__ = [
+    "dispersions",
+    "distances",
+    "gene_counts",
+    "gene_depth",
+    "ma",
+    "pca",
+    "pvalues",
+    "qc",
+    "residual_variance",
+    "variance_mean",
+    "volcano",
+]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.plot.canvas import BLUE, GREY, INK, RED, legend, log_scale, one_axes, plain, points
-from nbfast.plot.groups import by_sample, color_of, design_groups, is_continuous, levels_of
+from nbfast.plot.groups import by_sample, color_of, design_groups, is_continuous, levels_of, name_groups
 from nbfast.plot.names import find_gene, gene_names
 
 if TYPE_CHECKING:
@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 PSEUDOCOUNT = 0.5  # As in DESeq2's plotCounts, so that zeros fit on a log scale.
 DEPTH_BELOW_FINAL = 100  # Gene-wise estimates run down to 1e-8, which would leave most of the plot empty.
 GOLDEN_RATIO = 0.6180339887  # Its multiples spread points evenly, with no random numbers.
-LETTERS_PER_INCH = 11
-MOST_GROUP_NAMES = 30
 
 
 def dispersions(fit: DeseqFit, *, ax: Axes | None = None) -> Axes:
@@ -124,14 +122,3 @@ def draw_counts(
         points(ax, code + 0.4 * (spread - spread.mean()), values, color_of(code % n_colors), size, alpha=0.8)
     ax.hlines(medians, medians.index - 0.3, medians.index + 0.3, color=INK, linewidth=1.2)
     name_groups(ax, levels)
-
-
-def name_groups(ax: Axes, levels: list[str]) -> None:
-    """Write the groups' names under the places 0, 1, 2..., turned if they would touch."""
-    names = [plain(level) for level in levels]
-    step = -(-len(names) // MOST_GROUP_NAMES)
-    room = LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi
-    turned: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-    is_crowded = len(names) * max(map(len, names)) > room
-    ax.set_xticks(range(0, len(names), step), names[::step], **(turned if is_crowded else {}))
-    ax.set_xlim(-0.6, len(names) - 0.4)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,12 +10,15 @@ import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.join import join_rows
-from nbfast.plot.canvas import PALETTE
+from nbfast.plot.canvas import PALETTE, plain
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from nbfast.bulk.fit import DeseqFit
 
 MARKERS = "os^Dv*PX"
+LETTERS_PER_INCH, TURNED_NAMES_PER_INCH = 11, 7
 
 
 def design_groups(fit: DeseqFit) -> list[pd.Series]:
@@ -63,3 +67,14 @@ def is_continuous(values: pd.Series) -> bool:
 
 def color_of(code: int) -> str:
     return PALETTE[code % len(PALETTE)]
+
+
+def name_groups(ax: Axes, levels: list[str]) -> None:
+    """Write the groups' names under the places 0, 1, 2..., turned if they would touch."""
+    names = [plain(level) for level in levels]
+    inches = ax.bbox.width / ax.figure.dpi
+    step = math.ceil(len(names) / (TURNED_NAMES_PER_INCH * inches))
+    turned: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    is_crowded = len(names) * max(map(len, names)) > LETTERS_PER_INCH * inches
+    ax.set_xticks(range(0, len(names), step), names[::step], **(turned if is_crowded else {}))
+    ax.set_xlim(-0.6, len(names) - 0.4)

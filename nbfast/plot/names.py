@@ -72,7 +72,14 @@ def label_points(ax: Axes, x: Iterable[float], y: Iterable[float], names: Iterab
             centre = spot + distance * direction + side * half
             is_inside = (centre > half).all() and (centre + half < room).all()
             if is_inside and (np.abs(centres - centre) >= halves + half).any(axis=1).all():
-                _write(ax, name, place, distance * direction, side, has_line=distance > DISTANCES[0])
+                _write(
+                    ax,
+                    name,
+                    place,
+                    distance * direction,
+                    side,
+                    has_line=distance > DISTANCES[0] or side[1] != 0,
+                )
                 centres, halves = np.vstack([centres, centre]), np.vstack([halves, half])
                 break
 

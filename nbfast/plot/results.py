@@ -21,6 +21,7 @@ COLORS = {NOT_SIGNIFICANT: GREY, "down": BLUE, "up": RED, "significant": RED}
 SHOWN_SHARE = 0.998  # Of fold changes. The few beyond would flatten the rest of an MA plot.
 LONGEST_TITLE = 56
 N_BINS = 40
+FEW_GENES = 2000  # They have room for larger points.
 
 
 def ma(results: pd.DataFrame, *, alpha: float | None = None, ax: Axes | None = None) -> Axes:
@@ -152,15 +153,15 @@ def _check(results: Any) -> None:
 def _draw_calls(
     ax: Axes, x: np.ndarray, y: np.ndarray, kinds: pd.Categorical, shown: np.ndarray, beyond: np.ndarray
 ) -> None:
-    entries = []
+    entries, size = [], 2.6 if shown.sum() > FEW_GENES else 4
     for kind in kinds.categories:
-        genes, size = shown & (kinds == kind), 2.2 if kind == NOT_SIGNIFICANT else 3
+        genes = shown & (kinds == kind)
         inside = genes & (beyond == 0)
         label = kind if kind == NOT_SIGNIFICANT else f"{kind} ({genes.sum():,})"
         entries.append((points(ax, x[inside], y[inside], COLORS[kind], size), label))
         for side, marker in ((1, "^"), (-1, "v")):
             if (outside := genes & (beyond == side)).any():
-                points(ax, x[outside], y[outside], COLORS[kind], 4.5, marker=marker, alpha=0.9)
+                points(ax, x[outside], y[outside], COLORS[kind], size + 2, marker=marker, alpha=0.9)
     legend(ax, entries[::-1])
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
-# The ratios of an axis's ends above which powers of ten, and then 1, 2 and 5, give enough ticks.
-WIDE, MODERATE = 300, 8
+# The ratios of an axis's ends above which powers of ten; 1 and 3; and 1, 2 and 5 give enough ticks.
+WIDE, MIDDLING, MODERATE = 150, 25, 6
 
 
 class RoundLogLocator(LogLocator):
@@ -15,7 +15,8 @@ class RoundLogLocator(LogLocator):
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         low, high = sorted((vmin, vmax))
-        locator: Locator = MaxNLocator(4, steps=[1, 2, 5, 10])
+        locator: Locator = MaxNLocator(5, steps=[1, 2, 5, 10])
         if high > MODERATE * low:
-            locator = LogLocator(subs=(1,) if high > WIDE * low else (1, 2, 5), numticks=9)
+            subs = (1,) if high > WIDE * low else (1, 3) if high > MIDDLING * low else (1, 2, 5)
+            locator = LogLocator(subs=subs, numticks=9)
         return [tick for tick in locator.tick_values(low, high) if low <= tick <= high]

@@ -21,6 +21,8 @@ STYLE: dict[Any, Any] = {
     "svg.hashsalt": "nbfast",
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "axes.labelsize": 9.5,
+    "figure.constrained_layout.hspace": 0.07,
+    "figure.constrained_layout.wspace": 0.05,
     **dict.fromkeys(["text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"], INK),
 }
 # For a plot whose labels are ours: measuring them for a layout would double the time to draw it.

@@ -27,7 +27,7 @@ def render(template: str, notes: Iterable[object], **content: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["thousands"] = "{:,}".format
+    environment.filters |= {"thousands": "{:,}".format, "in_words": _in_words}
     environment.globals |= {"counted": counted, "page_size": PAGE_SIZE}
     style, script = ((FOLDER / name).read_text(encoding="utf-8") for name in ("report.css", "table.js"))
     return environment.get_template(template).render(
@@ -39,3 +39,9 @@ def render(template: str, notes: Iterable[object], **content: Any) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         **content,
     )
+
+
+def _in_words(items: Iterable[object], conjunction: str = "and") -> str:
+    """Write "a, b and c"."""
+    names = [str(item) for item in items]
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -1,0 +1,153 @@
+"""The rules of cell quality control, a panel for each."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from nbfast.cells.qc import LOGGED, RULES, Judgement, judge
+from nbfast.core.errors import InputError, listed
+from nbfast.plot.canvas import BLUE, INK, RED, SMALL, log_scale, panels, points, say
+from nbfast.plot.groups import levels_of, name_groups
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+N_PANELS = len(RULES) + 1
+N_COLUMNS, SIZE = 4, (12.0, 6.6)
+N_BINS = 50
+CURVE_POINTS = 200
+METRIC_NAMES = {
+    "reads": "Reads",
+    "alignment_rate": "Alignment rate",
+    "pct_usable_bases": "Usable bases",
+    "umis": "UMIs",
+    "genes": "Genes",
+}
+CUT_OFF: dict[str, Any] = {"color": INK, "linewidth": 1}
+
+
+def qc(qc: pd.DataFrame, *, ax: Any = None) -> np.ndarray:
+    """Draw each rule's values and cut-offs, with the cells that fail it in orange, and then the tally.
+
+    One run gives histograms and curves. Several are drawn side by side, each with its own cut-offs.
+
+    Parameters
+    ----------
+    qc
+        The whole table from `cell_qc`.
+    ax
+        Eight Axes to draw on. By default a new figure.
+
+    Returns
+    -------
+    numpy.ndarray
+        The Axes of rules 1 to 7, and that of the tally.
+    """
+    judged = _judgements(qc)
+    runs, names = levels_of(qc["run"]) if "run" in qc else (np.zeros(len(qc), int), [""])
+    axes = panels(ax, N_PANELS, N_COLUMNS, SIZE)
+    for rule, each in zip(RULES, axes[:-1], strict=True):
+        judgement = judged.get(rule.number)
+        outcome = "skipped" if judgement is None else f"{judgement.failed.sum():,} fail"
+        _title(each, f"{rule.number}. {rule.reason[0].upper()}{rule.reason[1:]}\n{outcome}")
+        if judgement is None:
+            lacking = [name for name in (rule.against, rule.metric) if name and name not in qc]
+            say(each, f"Needs {listed(lacking)}")
+        elif np.isnan(judgement.value).all():
+            say(each, "Too few cells are left to judge")
+        elif len(names) > 1:
+            _draw_runs(each, judgement, runs, names)
+        elif rule.against is None:
+            _draw_histogram(each, judgement)
+        else:
+            _draw_curve(each, judgement, qc)
+    _draw_tally(axes[-1], qc, list(judged))
+    return axes
+
+
+def _judgements(qc: pd.DataFrame) -> dict[int, Judgement]:
+    """Work the cut-offs out again, by rule number, and make sure that they are those behind the verdicts."""
+    if "n_sd" in getattr(qc, "attrs", ()) and "keep" in qc and len(qc):
+        judged = {judgement.rule.number: judgement for judgement in judge(qc)}
+        if (np.any([judgement.failed for judgement in judged.values()], axis=0) != qc["keep"]).all():
+            return judged
+    raise InputError("qc must be the table as cell_qc returned it, with all of its cells and its attrs.")
+
+
+def _in_units(judgement: Judgement) -> tuple[np.ndarray, bool]:
+    """Return the values and both cut-offs with any logarithm undone, and whether they suit a log scale."""
+    rows = np.array([judgement.value, judgement.low, judgement.high])
+    if judgement.rule.number == 1:
+        return rows, bool(judgement.value.min() > 0)
+    return (10**rows, True) if judgement.rule.metric in LOGGED else (rows, False)
+
+
+def _draw_histogram(ax: Axes, judgement: Judgement) -> None:
+    (values, *limits), is_logged = _in_units(judgement)
+    cut_offs = [cut for limit in limits for cut in np.unique(limit[np.isfinite(limit)])]
+    known = values[~np.isnan(values)]
+    edges = np.histogram_bin_edges(np.log10(known) if is_logged else known, N_BINS)
+    if is_logged:
+        log_scale(ax, "x")
+        edges = 10**edges
+    every, failed = (
+        np.histogram(part.clip(edges[0], edges[-1]), edges)[0] for part in (known, values[judgement.failed])
+    )
+    ax.stairs(every, edges, baseline=failed, fill=True, color=BLUE)
+    ax.stairs(failed, edges, fill=True, color=RED)
+    for cut_off in cut_offs:
+        ax.axvline(cut_off, linestyle="--", **CUT_OFF)
+    ax.set(xlabel=METRIC_NAMES[judgement.rule.metric], ylabel="Cells", ylim=(0, None))
+
+
+def _draw_curve(ax: Axes, judgement: Judgement, qc: pd.DataFrame) -> None:
+    rule, cells = judgement.rule, np.flatnonzero(~np.isnan(judgement.value))
+    x, y = (qc[name].to_numpy(np.float64) for name in (rule.against, rule.metric))
+    log_scale(ax, "xy")
+    _draw_cells(ax, x, y, judgement)
+    cells = cells[np.argsort(x[cells])]
+    cells = cells[np.searchsorted(x[cells[:-1]], np.geomspace(x[cells[0]], x[cells[-1]], CURVE_POINTS))]
+    for limit in (judgement.low, judgement.high):
+        ax.plot(x[cells], y[cells] * 10 ** (limit - judgement.value)[cells], linestyle="--", **CUT_OFF)
+    ax.set(xlabel=METRIC_NAMES[str(rule.against)], ylabel=METRIC_NAMES[rule.metric])
+
+
+def _draw_runs(ax: Axes, judgement: Judgement, runs: np.ndarray, names: list[str]) -> None:
+    (values, *limits), is_logged = _in_units(judgement)
+    if is_logged:
+        log_scale(ax, "y")
+    # A generator of its own gives the same picture every time.
+    _draw_cells(ax, runs + np.random.default_rng(0).triangular(-0.4, 0, 0.4, len(runs)), values, judgement)
+    for limit in limits:
+        is_set = np.isfinite(limit)
+        by_run = pd.Series(limit[is_set]).groupby(runs[is_set]).first()
+        if len(by_run):
+            ax.hlines(by_run, by_run.index - 0.45, by_run.index + 0.45, zorder=3, **CUT_OFF)
+    name_groups(ax, names)
+    ax.set_ylabel(METRIC_NAMES[judgement.rule.metric] + (" / expected" if judgement.rule.against else ""))
+
+
+def _draw_cells(ax: Axes, x: np.ndarray, y: np.ndarray, judgement: Judgement) -> None:
+    failed = judgement.failed
+    passed = ~failed & ~np.isnan(judgement.value)
+    points(ax, x[passed], y[passed], BLUE, 1.8, alpha=0.35)
+    points(ax, x[failed], y[failed], RED, 2.8, alpha=0.85)
+
+
+def _draw_tally(ax: Axes, qc: pd.DataFrame, applied: list[int]) -> None:
+    tally = np.bincount(qc["failed_rule"], minlength=N_PANELS)
+    _title(ax, f"Removed, by the first rule failed\n{tally[1:].sum():,} of {len(qc):,} cells")
+    rules = range(1, N_PANELS)
+    bars = ax.barh(rules, tally[1:], color=RED)
+    labels = [f"{tally[rule]:,}" if rule in applied else "skipped" for rule in rules]
+    ax.bar_label(bars, labels, padding=3, fontsize=SMALL)
+    ax.set_yticks(rules, [f"Rule {rule}" for rule in rules])
+    ax.set(xticks=[], xlim=(0, 1.3 * max(tally[1:].max(), 1)), ylim=(N_PANELS - 0.4, 0.4))
+    ax.spines["bottom"].set_visible(False)
+
+
+def _title(ax: Axes, text: str) -> None:
+    ax.set_title(text, loc="left", fontsize=9.5, y=1)

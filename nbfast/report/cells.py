@@ -1,0 +1,216 @@
+"""The report of cell quality control and normalization."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from nbfast import plot
+from nbfast.core.errors import InputError
+from nbfast.plot import quality
+from nbfast.plot.canvas import panels
+from nbfast.plot.groups import levels_of
+from nbfast.plot.models import before_and_after, draw_depth, variable_mask
+from nbfast.plot.names import gene_names
+from nbfast.report.figures import Picture, picture, simple_picture
+from nbfast.report.page import render
+from nbfast.report.tables import Table, gene_columns, numbers, texts
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from nbfast.cells.model import CellModel
+
+N_ABUNDANT = 100  # Genes with counts in most cells, so that the effect of depth is plain to see.
+DEPTH_SIZE = (12.0, 3.2)
+# The regressors that nbfast names, in words.
+REGRESSORS = {
+    "umis": "total UMIs",
+    "log_umi": "log10 of total UMIs",
+    "genes": "detected genes",
+    "umis_per_gene": "UMIs per detected gene",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    """What the page shows of quality control."""
+
+    n_cells: int
+    n_kept: int
+    medians: dict[str, float]
+    min_genes: float
+    n_sd: float
+    applied: list[int]
+    skipped: list[int]
+    lacking: list[str]
+    runs: Table | None
+    picture: Picture
+
+
+@dataclass(frozen=True, eq=False)
+class Normalization:
+    """What the page shows of a model."""
+
+    model: CellModel
+    n_cells: int
+    n_modelled: int
+    n_variable: int
+    n_failed: int
+    is_theta_given: bool
+    regressors: list[str]
+    pictures: list[Picture]
+    remarks: list[str]
+    genes: Table
+
+
+def cell_report(
+    qc: pd.DataFrame | None = None, model: CellModel | None = None, notes: Iterable[str] = ()
+) -> str:
+    """Write quality control, a model or both as one HTML page that needs no other file and no network.
+
+    Parameters
+    ----------
+    qc
+        The whole table from `cell_qc`.
+    model
+        The result of `regularized_nb` or `sctransform`.
+    notes
+        Messages to show near the top, such as choices made while reading the files.
+
+    Returns
+    -------
+    str
+        The page. Save it as UTF-8.
+    """
+    if qc is None and model is None:
+        raise InputError("cell_report has nothing to show. Give qc, model or both.")
+    return render(
+        "cells.html",
+        notes,
+        qc=None if qc is None else _quality(qc),
+        fitted=None if model is None else _normalization(model),
+    )
+
+
+def _quality(qc: pd.DataFrame) -> Quality:
+    rules = picture(
+        "The seven rules",
+        "Black lines are the cut-offs and orange marks the cells beyond them; rules 2 to 7 judge only the "
+        "cells that pass rule 1, and a cell can fail several.",
+        lambda figure: plot.qc(qc, ax=figure.subplots(2, quality.N_COLUMNS)),
+        quality.SIZE,
+    )
+    kept, skipped = qc[qc["keep"]], qc.attrs["skipped_rules"]
+    return Quality(
+        len(qc),
+        len(kept),
+        {name: kept[name].median() for name in ("umis", "genes") if name in kept and len(kept)},
+        max(qc.attrs["min_genes"], 1),
+        qc.attrs["n_sd"],
+        [rule for rule in range(1, quality.N_PANELS) if rule not in skipped],
+        skipped,
+        [name for name in quality.METRIC_NAMES if name not in qc],
+        _run_table(qc) if "run" in qc else None,
+        rules,
+    )
+
+
+def _run_table(qc: pd.DataFrame) -> Table:
+    runs, names = levels_of(qc["run"])
+    keep = qc["keep"].to_numpy()
+    n_cells, n_kept = np.bincount(runs), np.bincount(runs, keep)
+    medians = {
+        f"Median {label}": qc[name].where(keep).groupby(runs).median()
+        for name, label in (("reads", "reads"), ("umis", "UMIs"), ("genes", "genes"))
+        if name in qc
+    }
+    return Table(
+        [
+            texts("Run", names),
+            numbers("Cells", n_cells, ",.0f"),
+            numbers("Kept", n_kept, ",.0f"),
+            numbers("Share kept", n_kept / n_cells, ".1%"),
+            *(numbers(label, values, ",.0f", "Of the cells kept") for label, values in medians.items()),
+        ]
+    )
+
+
+def _normalization(model: CellModel) -> Normalization:
+    genes, is_variable = model.genes, variable_mask(model)
+    pictures = [
+        simple_picture(
+            "Variance and mean",
+            "A gene's own estimate of its noise (grey) is unreliable, so the model uses a regularized one "
+            "(blue); height above the dashed line is noise beyond that of counting.",
+            plot.variance_mean,
+            model,
+        ),
+        simple_picture(
+            "Residual variance",
+            "After normalization most genes should lie near 1, or below it if they are rare; those far above "
+            "vary more than noise explains, and often mark cell types.",
+            plot.residual_variance,
+            model,
+        ),
+    ]
+    remarks = []
+    try:
+        pictures.append(_depth_picture(model, genes))
+    except InputError as error:
+        # The rest of the report needs no counts, and a model's own may be out of reach.
+        remarks.append(f"The plot of genes against depth is left out. {error}")
+    return Normalization(
+        model,
+        len(model.depth),
+        int(genes["theta"].count()),
+        int(is_variable.sum()),
+        int((genes["status"] == "fit_failed").sum()),
+        model.method == "mayer" and bool(genes["raw_theta"].isna().all()),
+        [REGRESSORS.get(name, f"“{name}”") for name in model.regressors],
+        pictures,
+        remarks,
+        _gene_table(genes, is_variable),
+    )
+
+
+def _depth_picture(model: CellModel, genes: pd.DataFrame) -> Picture:
+    by_row = genes.reset_index(drop=True).dropna(subset="theta")
+    abundant = by_row.nlargest(N_ABUNDANT, "mean").sort_values("residual_variance").index
+    rows = [abundant[len(abundant) // 2], by_row["residual_variance"].idxmax()]
+    counts, residuals = before_and_after(model, rows)
+
+    def draw(figure: Figure) -> None:
+        pairs = panels(figure.subplots(1, 4), 4).reshape(2, 2)
+        for axes, *gene in zip(pairs, counts, residuals, gene_names(genes.iloc[rows]), strict=True):
+            draw_depth(axes, model.depth.to_numpy(), *gene)
+
+    caption = (
+        "For a typical abundant gene (left pair) and the most variable gene (right pair), the orange mean "
+        "should rise with depth before normalization and be flatter after it, while groups of cells stay apart."
+    )
+    return picture("Genes against sequencing depth", caption, draw, DEPTH_SIZE)
+
+
+def _gene_table(genes: pd.DataFrame, is_variable: np.ndarray) -> Table:
+    variance = genes["residual_variance"].where(genes["theta"].notna()).to_numpy()
+    order = np.argsort(-variance, kind="stable")
+    genes, is_variable = genes.iloc[order], is_variable[order]
+    status = genes["status"].astype(str).str.replace("_", " ").to_numpy(object)
+    result = np.where(status == "ok", np.where(is_variable, "variable", "not variable"), status)
+    return Table(
+        [
+            *gene_columns(genes),
+            numbers("Mean UMIs", genes["mean"], ".4g", "mean: the mean count per cell"),
+            numbers("Cells", genes["n_cells"], ",.0f", "n_cells: the cells that have a count"),
+            numbers("Theta", genes["theta"], ".3g", "theta: smaller means noisier, and ∞ is Poisson"),
+            numbers(
+                "Residual variance", variance[order], ".3f", "residual_variance: about 1 for noise alone"
+            ),
+            texts("Result", result, "Whether the gene is variable, or why it has no model", "choice"),
+        ]
+    )
