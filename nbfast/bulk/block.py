@@ -45,9 +45,12 @@ class Block:
         return replace(self, weights=weights)
 
     def with_relative_weights(self) -> Block:
-        """Scale each gene's weights to a maximum of 1, as DESeq2's fits do."""
-        return (
-            self if self.weights is None else self.with_weights(self.weights / self.weights.max(1)[:, None])
+        """Scale each gene's weights to a maximum of 1, as DESeq2's fits do. If all are 0, they count alike."""
+        if self.weights is None:
+            return self
+        largest = self.weights.max(axis=1, keepdims=True)
+        return self.with_weights(
+            np.divide(self.weights, largest, out=np.ones_like(self.weights), where=largest > 0)
         )
 
 

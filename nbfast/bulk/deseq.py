@@ -12,6 +12,7 @@ from nbfast.bulk.dispersion import gene_wise_dispersions
 from nbfast.bulk.estimates import Problem, fit_genes, refit_outliers
 from nbfast.bulk.experiment import prepare
 from nbfast.bulk.fit import DeseqFit
+from nbfast.bulk.flags import check_flags
 from nbfast.bulk.normal_prior import fit_with_prior, match_prior
 from nbfast.bulk.outliers import MIN_REPLICATES, OutlierRules
 from nbfast.bulk.prior import dispersion_prior
@@ -119,17 +120,25 @@ def deseq(
     first, outliers = fit_genes(data, rows, gene_wise, trend_values, problem, rules, runner)
     normal_prior = None if expanded is None else match_prior(first, matrix, expanded)
     estimates, replaced = refit_outliers(data, rows, first, outliers, rules, trend, problem, runner)
+    if not estimates.base_mean.any():
+        raise InputError(
+            "Every count above 0 is an outlier, so replacing them leaves nothing to test. Check the counts, "
+            "or pass min_replicates_for_replace=None."
+        )
     shrunken = (
         None if normal_prior is None else fit_with_prior(replaced, rows, estimates, normal_prior, runner)
     )
 
-    return DeseqFit(full, null, trend, prior, experiment, replaced, rows, estimates, shrunken, threads)
+    return DeseqFit(
+        full, null, trend, prior, experiment, replaced, rows, estimates, shrunken, fit_type, threads
+    )
 
 
 def _check_options(design: Any, reduced: Any, fit_type: str, beta_prior: bool, min_for_replace: Any) -> float:
     if design is None:
         raise InputError("deseq needs a design, such as design='~ condition'.")
     check_choice("fit_type", fit_type, FIT_TYPES)
+    check_flags(beta_prior=beta_prior)
     if beta_prior and reduced is not None:
         raise InputError(
             "The likelihood ratio test cannot use beta_prior. Leave it out, and use results(shrink='normal')."

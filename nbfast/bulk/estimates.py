@@ -72,7 +72,7 @@ def _fit_block(
     alpha = final_dispersions(block, gene_wise, rough_beta, trend, strata, problem.prior, threads)
     method = main_method(strata)
     fit = fit_coefficients(block, alpha, strata, method, True, threads)
-    ratio, converged = np.full(len(block), np.nan), fit.converged
+    ratio, converged, centre = np.full(len(block), np.nan), fit.converged, fit.beta
     if problem.reduced is not None:
         null_method = main_method(problem.reduced)
         null = fit_coefficients(block, alpha, problem.reduced, null_method, True, threads)
@@ -81,7 +81,9 @@ def _fit_block(
             - log_likelihood(block, alpha, null, problem.reduced, null_method, threads)
         )
         converged = converged & null.converged
-    outliers = find_outliers(block, alpha, fit, strata, method, rules, threads)
+        # Under this test DESeq2 measures outliers from the means behind the gene-wise dispersions.
+        centre = rough_beta
+    outliers = find_outliers(block, alpha, fit, centre, strata, method, rules, threads)
     return _Fitted(
         Estimates(
             base_mean, gene_wise, trend, alpha, fit.beta, fit.fell_back, converged, ratio, outliers.largest

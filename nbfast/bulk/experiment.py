@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,13 +28,17 @@ class Experiment:
     """Checked bulk counts, with how their size factors came about."""
 
     data: Data
-    labels: Labels
+    _labels: Labels
     samples: pd.DataFrame
     detected: np.ndarray
     factor_method: str
     controls: np.ndarray | None = None
     lengths: np.ndarray | None = None
     annotations: pd.DataFrame | None = None
+
+    @property
+    def labels(self) -> Labels:
+        return _detached(self._labels)
 
     def size_factors(self) -> pd.Series | pd.DataFrame:
         if len(self.data.factors) == 1:
@@ -73,11 +77,11 @@ def prepare(
     """Read and check everything, and estimate the size factors unless they are given."""
     sheet = open_table(samples, "samples")
     source = open_counts(counts, "sample", sheet, layer, gene_axis)
-    labels = source.labels
+    labels = _detached(source.labels)
     if len(labels.columns) > MAX_SAMPLES:
         raise InputError(
-            f"There are {len(labels.columns):,} samples, and the limit is {MAX_SAMPLES:,}. If they are cells, "
-            "sum them with pseudobulk."
+            f"There are {len(labels.columns):,} samples, and the limit is {MAX_SAMPLES:,}. If they are "
+            "cells, sum them with pseudobulk."
         )
     if sheet is not None:
         sheet = join_rows(sheet, labels.columns, what="the sample sheet", unit="sample")
@@ -110,7 +114,9 @@ def given_factors(given: Any, labels: Labels, argument: str = "size_factors") ->
     """Return one row for a value by sample, or a row for each gene."""
     if isinstance(given, Mapping):
         given = pd.Series(given)
-    if np.ndim(given) == 2:
+    if not hasattr(given, "ndim"):
+        given = _numbers(given, argument)
+    if given.ndim == 2:
         return by_gene_and_sample(given, labels, argument)
     if isinstance(given, pd.Series):
         given = join_rows(given.to_frame(), labels.columns, what=argument, unit="sample").iloc[:, 0]
@@ -124,7 +130,6 @@ def given_factors(given: Any, labels: Labels, argument: str = "size_factors") ->
 
 
 def by_gene_and_sample(given: Any, labels: Labels, argument: str) -> np.ndarray:
-    shape = len(labels.genes), len(labels.columns)
     if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
         if not labels.columns.isin(given.columns).any() and labels.columns.isin(given.index).any():
             given = given.T
@@ -134,9 +139,10 @@ def by_gene_and_sample(given: Any, labels: Labels, argument: str) -> np.ndarray:
         ]
         return _checked(_numbers(given, argument), labels, argument)
     values = _numbers(given, argument)
-    if values.shape != (shape if labels.genes_in_rows else shape[::-1]):
+    shape = (len(labels.genes), len(labels.columns))[:: 1 if labels.genes_in_rows else -1]
+    if values.shape != shape:
         raise InputError(
-            f"{argument} has shape {values.shape}, and the counts {shape if labels.genes_in_rows else shape[::-1]}. "
+            f"{argument} has shape {values.shape}, and the counts {shape}. "
             "Give a matrix shaped like the counts, or a DataFrame with their names."
         )
     return _checked(values if labels.genes_in_rows else values.T, labels, argument)
@@ -158,14 +164,19 @@ def positive_by_gene(given: Any, labels: Labels, argument: str) -> np.ndarray:
     return values
 
 
+def _detached(labels: Labels) -> Labels:
+    """An index can be renamed in place, so a fit shares none with the user's tables."""
+    return replace(labels, genes=labels.genes.view(), columns=labels.columns.view())
+
+
 def _places(found: pd.Index, wanted: pd.Index, argument: str, unit: str) -> np.ndarray:
     if found.equals(wanted) or (isinstance(wanted, pd.RangeIndex) and len(found) == len(wanted)):
         return np.arange(len(wanted))
     missing = wanted[~wanted.isin(found.drop_duplicates(keep=False))]
     if len(missing):
         raise InputError(
-            f"{argument} has no single entry for {counted(len(missing), unit)} of the counts: {listed(missing)}. "
-            f"Give {argument} with the same names as the counts."
+            f"{argument} has no single entry for {counted(len(missing), unit)} of the counts: "
+            f"{listed(missing)}. Give {argument} with the same names as the counts."
         )
     return found.get_indexer_for(wanted)
 

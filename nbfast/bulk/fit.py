@@ -12,11 +12,12 @@ import pandas as pd
 
 from nbfast.bulk import scaling, transforms
 from nbfast.bulk.block import Data
-from nbfast.bulk.coefficients import LN2
+from nbfast.bulk.coefficients import LN2, mean_counts
 from nbfast.bulk.design import Design, expand_design, resolve_contrast
 from nbfast.bulk.dispersion import is_outlier
 from nbfast.bulk.estimates import Estimates
 from nbfast.bulk.experiment import Experiment
+from nbfast.bulk.flags import check_flags
 from nbfast.bulk.normal_prior import Shrunken, fit_with_prior, match_prior
 from nbfast.bulk.prior import DispersionPrior
 from nbfast.bulk.results import Request, results_table
@@ -50,6 +51,7 @@ class DeseqFit:
     _rows: np.ndarray
     _estimates: Estimates
     _shrunken: Shrunken | None
+    _fit_type: str  # as asked for: another design may not need the fall-back that `trend` took
     _threads: int | None
     _normal_fits: dict[bool, Shrunken] = field(default_factory=dict, init=False)
 
@@ -124,7 +126,7 @@ class DeseqFit:
 
     @property
     def dispersions(self) -> pd.DataFrame:
-        """By gene: the `gene_wise` estimate, the `trend`, the `final` value, and whether it is an `outlier`."""
+        """By gene: the `gene_wise` estimate, the `trend`, the `final` value, and if it is an `outlier`."""
         estimates = self._estimates
         outlier = is_outlier(estimates.gene_wise, estimates.trend, self.dispersion_prior)
         columns = {"gene_wise": estimates.gene_wise, "trend": estimates.trend, "final": estimates.alpha}
@@ -136,8 +138,7 @@ class DeseqFit:
     @property
     def base_mean(self) -> pd.Series:
         """Each gene's mean normalized count, after any replacement of outliers."""
-        values = self._every_gene(self._estimates.base_mean, 0)
-        return pd.Series(values, self._experiment.labels.genes, name="baseMean")
+        return pd.Series(self._base_means(), self._experiment.labels.genes, name="baseMean")
 
     @property
     def replaced(self) -> pd.DataFrame:
@@ -145,7 +146,11 @@ class DeseqFit:
         row, sample, value = self._replaced.replacements or np.empty((3, 0), int)
         labels = self._experiment.labels
         return pd.DataFrame(
-            {"gene": labels.genes[row], "sample": labels.columns[sample], "replacement": value}
+            {
+                "gene": labels.genes[row],
+                "sample": labels.columns[sample],
+                "replacement": value.astype(np.int64),
+            }
         )
 
     @property
@@ -173,7 +178,7 @@ class DeseqFit:
         return scaling.normalized_counts(self._experiment, self._runner(threads))
 
     def fpm(self, *, robust: bool = True, threads: int | None = None) -> pd.DataFrame:
-        """Give fragments per million, of library sizes from the size factors or, if not `robust`, of totals."""
+        """Give fragments per million, of library sizes from the size factors if `robust`, else of totals."""
         return scaling.fpm(self._experiment, robust, self._runner(threads))
 
     def fpkm(self, lengths: Any = None, *, robust: bool = True, threads: int | None = None) -> pd.DataFrame:
@@ -200,6 +205,7 @@ class DeseqFit:
         threads
             By default as for the fit.
         """
+        check_flags(blind=blind)
         runner = self._runner(threads)
         target = transforms.new_samples(self._experiment, counts, size_factors, runner)
         design = None if blind else self.design
@@ -209,10 +215,14 @@ class DeseqFit:
         self, counts: Any = None, *, blind: bool = True, size_factors: Any = None, threads: int | None = None
     ) -> pd.DataFrame:
         """Apply the regularized logarithm. The arguments are those of `vst`."""
+        check_flags(blind=blind)
         runner = self._runner(threads)
         target = transforms.new_samples(self._experiment, counts, size_factors, runner)
-        trend = None if blind else self._every_gene(self._estimates.trend)
-        return transforms.regularized(self._experiment, target, trend, self._fit_type, runner)
+        if blind:
+            trend, means = transforms.trend_and_means(self._experiment, None, self._fit_type, runner)
+        else:
+            trend, means = self.trend, self._every_gene(self._estimates.base_mean, 0)
+        return transforms.regularized(self._experiment, target, trend, means, runner)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to an h5ad file that `nbfast.load` reads."""
@@ -235,10 +245,6 @@ class DeseqFit:
     def _n_tested(self) -> int:
         return len(self.design.names) - (len(self.reduced.names) if self.reduced else 0)
 
-    @property
-    def _fit_type(self) -> str:
-        return self.trend.kind
-
     def _runner(self, threads: int | None) -> Runner:
         return Runner.local(self._threads if threads is None else threads)
 
@@ -246,6 +252,14 @@ class DeseqFit:
         column = np.full((len(self._experiment.detected), *values.shape[1:]), others, values.dtype)
         column[self._rows] = values
         return column
+
+    def _base_means(self) -> np.ndarray:
+        """A gene with too little weight to be fitted still has a mean, which counts in the filter."""
+        means, experiment = self._every_gene(self._estimates.base_mean, 0), self._experiment
+        if len(self._rows) < np.count_nonzero(experiment.detected):
+            lost = np.setdiff1d(np.flatnonzero(experiment.detected), self._rows)
+            means[lost] = experiment.data.map(Runner(), "means", mean_counts, lost, (), self._strata)
+        return means
 
     def _with_normal_prior(self, expanded: bool, runner: Runner) -> Shrunken:
         """Fit under the normal prior once, for all the contrasts that will be asked for."""

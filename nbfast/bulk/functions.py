@@ -8,7 +8,8 @@ import pandas as pd
 
 from nbfast.bulk.design import Design, build_design
 from nbfast.bulk.experiment import Experiment, prepare
-from nbfast.bulk.transforms import regularized, stabilized, trend_values
+from nbfast.bulk.flags import check_flags
+from nbfast.bulk.transforms import regularized, stabilized, trend_and_means
 from nbfast.bulk.trend import FIT_TYPES
 from nbfast.core.errors import InputError, check_choice
 from nbfast.core.runner import Runner
@@ -70,8 +71,7 @@ def rlog(
     """
     runner = Runner.local(threads)
     experiment, built = _prepare(counts, samples, design, blind, fit_type, runner, options)
-    trend = None if built is None else trend_values(experiment, built, fit_type, runner)
-    return regularized(experiment, experiment, trend, fit_type, runner)
+    return regularized(experiment, experiment, *trend_and_means(experiment, built, fit_type, runner), runner)
 
 
 def _prepare(
@@ -84,6 +84,7 @@ def _prepare(
     options: dict[str, Any],
 ) -> tuple[Experiment, Design | None]:
     check_choice("fit_type", fit_type, FIT_TYPES)
+    check_flags(blind=blind)
     if not blind and design is None:
         raise InputError("blind=False needs the samples and a design, such as design='~ condition'.")
     experiment = prepare(counts, samples, runner, **options)

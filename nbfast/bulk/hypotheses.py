@@ -18,6 +18,9 @@ NULLS = {
     "less": "log2 fold change >= {:g}",
 }
 
+# Averaged over a narrower range of thresholds, the closed form cancels and Gauss's two-point rule is exact.
+NARROW_MARGIN = 0.01
+
 
 def describe_null(alternative: str, threshold: float, use_t: bool) -> str:
     """Check a Wald test's settings, and put its null into words."""
@@ -53,13 +56,19 @@ def wald_test(
         return z, 2 * cdf(-size)
     if alternative == "greaterAbs2014":
         return np.sign(z) * np.maximum(size - margin, 0), np.minimum(2 * cdf(margin - size), 1)
+
+    def both_tails(shift: np.ndarray) -> np.ndarray:
+        return np.minimum(cdf(shift - size) + cdf(-shift - size), 1)
+
     if alternative == "greaterAbs":
-        return z, np.minimum(cdf(margin - size) + cdf(-margin - size), 1)
+        return z, both_tails(margin)
 
     def tail_integral(u: np.ndarray) -> np.ndarray:
         return np.exp(-(u**2) / 2) / math.sqrt(2 * math.pi) - u * ndtr(-u)
 
-    return z, np.clip((tail_integral(size - margin) - tail_integral(size + margin)) / margin, 0, 1)
+    p, wide = both_tails(margin / math.sqrt(3)), margin * (1 + size) > NARROW_MARGIN
+    p[wide] = (tail_integral(size - margin) - tail_integral(size + margin))[wide] / margin[wide]
+    return z, np.clip(p, 0, 1)
 
 
 def likelihood_ratio_p(statistic: np.ndarray, df: int) -> np.ndarray:

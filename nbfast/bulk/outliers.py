@@ -60,14 +60,23 @@ class Outliers(NamedTuple):
 
 
 def cooks_distances(
-    block: Block, alpha: np.ndarray, fit: Coefficients, strata: Strata, method: Method, threads: int
+    block: Block,
+    alpha: np.ndarray,
+    fit: Coefficients,
+    centre: np.ndarray,
+    strata: Strata,
+    method: Method,
+    threads: int,
 ) -> np.ndarray:
-    """Return a table of samples by genes. As in DESeq2, a fallback fit keeps the abandoned leverages."""
+    """Measure counts from the means that the coefficients `centre` give, as a table of samples by genes.
+
+    As in DESeq2, a fallback fit keeps the abandoned leverages.
+    """
     leverage_beta = fit.beta.copy()
     leverage_beta[fit.fell_back] = fit.abandoned
     distances = np.empty(block.counts.shape[::-1])
     block = block.with_relative_weights()
-    kernels.cooks_distances(block, strata, method, fit.beta, leverage_beta, alpha, distances, threads)
+    kernels.cooks_distances(block, strata, method, centre, leverage_beta, alpha, distances, threads)
     return distances
 
 
@@ -75,6 +84,7 @@ def find_outliers(
     block: Block,
     alpha: np.ndarray,
     fit: Coefficients,
+    centre: np.ndarray,
     strata: Strata,
     method: Method,
     rules: OutlierRules | None,
@@ -85,7 +95,7 @@ def find_outliers(
     if rules is None or not rules.judged.any():
         unknown = np.full(n_genes, np.nan)
         return Outliers(unknown, unknown, emptied, emptied, n_replaced, nothing, nothing)
-    distances = cooks_distances(block, alpha, fit, strata, method, threads)
+    distances = cooks_distances(block, alpha, fit, centre, strata, method, threads)
     largest_kept = _largest(distances, rules.judged & ~rules.replaceable)
     largest = np.maximum(largest_kept, _largest(distances, rules.replaceable))
     overall = np.fmax(largest, _largest(distances, ~rules.judged))

@@ -14,6 +14,7 @@ from nbfast.bulk.ashr import ashr
 from nbfast.bulk.design import Contrast
 from nbfast.bulk.effects import Effects, plain_effects, shrunken_effects, without_runaways, zero_in
 from nbfast.bulk.filtering import Filtered, benjamini_hochberg, independent_filter
+from nbfast.bulk.flags import check_flags
 from nbfast.bulk.hypotheses import describe_null, false_sign_rate, likelihood_ratio_p, wald_test
 from nbfast.bulk.outliers import default_cutoff
 from nbfast.bulk.svalues import s_values
@@ -60,6 +61,7 @@ def results_table(fit: DeseqFit, contrast: Contrast, request: Request, runner: R
     if is_wald:
         df = _degrees_of_freedom(fit) if request.use_t else None
         stat, p = wald_test(effects.estimate, effects.error, request.alternative, request.lfc_threshold, df)
+        p[is_zero & np.isnan(p)] = 1
     else:
         stat, p = (
             estimates.likelihood_ratio.copy(),
@@ -70,7 +72,7 @@ def results_table(fit: DeseqFit, contrast: Contrast, request: Request, runner: R
     p[is_outlier] = np.nan
     stat[emptied], p[emptied] = 0, 1
 
-    base_mean, pvalue = every_gene(estimates.base_mean, 0), every_gene(p)
+    base_mean, pvalue = fit._base_means(), every_gene(p)
     if request.independent_filtering:
         filtered = independent_filter(base_mean, pvalue, request.alpha)
     else:
@@ -128,6 +130,7 @@ def _check(fit: DeseqFit, request: Request) -> tuple[str, bool]:
     check_number("alpha", request.alpha, 0, 1, open_ends=True)
     check_choice("shrink", request.shrink, SHRINKAGES)
     check_choice("test", request.test, (None, "wald", "lrt"))
+    check_flags(independent_filtering=request.independent_filtering, use_t=request.use_t)
     null = describe_null(request.alternative, request.lfc_threshold, request.use_t)
     if fit.beta_prior and (request.shrink is not None or request.alternative == "lessAbs"):
         asked = "alternative='lessAbs'" if request.shrink is None else f"shrink={request.shrink!r}"
@@ -138,7 +141,7 @@ def _check(fit: DeseqFit, request: Request) -> tuple[str, bool]:
         return null, True
     if request.lfc_threshold or request.alternative != "greaterAbs" or request.use_t:
         raise InputError(
-            "The likelihood ratio test has no lfc_threshold, alternative or use_t. Add test='wald' to use them."
+            "The likelihood ratio test has no lfc_threshold, alternative or use_t. For them, add test='wald'."
         )
     return f"the reduced design {fit.reduced.formula or 'matrix'} is enough", False
 

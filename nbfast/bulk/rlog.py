@@ -10,6 +10,7 @@ from nbfast.bulk.block import Block, Data
 from nbfast.bulk.coefficients import LN2, WIDE_PRIOR_VARIANCE, intercept_start, main_method, run_irls
 from nbfast.bulk.quantile_match import matched_variance
 from nbfast.bulk.strata import Strata
+from nbfast.core.irls import Method
 from nbfast.core.runner import Runner
 
 TOLERANCE = 1e-4  # DESeq2's value
@@ -49,7 +50,14 @@ def fit_rlog(
         block: Block, alpha: np.ndarray, places: np.ndarray, strata: Strata, threads: int
     ) -> np.ndarray:
         beta = intercept_start(block.with_weights(None), strata, threads)
-        run_irls(block.with_relative_weights(), alpha, beta, strata, method, threads)
+        block = block.with_relative_weights()
+        run_irls(block, alpha, beta, strata, method, threads)
+        if block.weights is not None and not block.weights.all():
+            # A weight of 0 leaves a coefficient no variance, which sends DESeq2 to its exact fit.
+            genes = ~block.weights.all(axis=1)
+            solved = intercept_start(block[genes].with_weights(None), strata, threads)
+            run_irls(block[genes], alpha[genes], solved, strata, Method(method.ridge), threads)
+            beta[genes] = solved
         values_out[places] = (beta[:, :1] + beta[:, 1:]) / LN2
         return beta[:, 0].copy()
 

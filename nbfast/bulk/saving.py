@@ -28,6 +28,7 @@ def save_fit(fit: DeseqFit, path: PathLike) -> None:
         "design": fit.design.to_json(),
         "reduced": fit.reduced and fit.reduced.to_json(),
         "trend": fit.trend.kind,
+        "fit_type": fit._fit_type,
         "dispersion_prior": asdict(fit.dispersion_prior),
         "size_factors": experiment.factor_method,
         "samples": pack_table(experiment.samples),
@@ -81,6 +82,7 @@ def restore_fit(saved: Saved) -> DeseqFit:
         rows,
         Estimates(*map(estimate, Estimates._fields)),
         _shrunken(saved, design, len(rows)) if "prior_beta" in saved.arrays else None,
+        settings["fit_type"],
         None,
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.bulk.experiment import Experiment, positive_by_gene
+from nbfast.bulk.flags import check_flags
 from nbfast.bulk.normalization import choose_reference, median_ratios, unit_geometric_mean
 from nbfast.core.errors import InputError
 from nbfast.core.matrix import Compressed
@@ -43,6 +44,7 @@ def fpkm(experiment: Experiment, lengths: Any, robust: bool, runner: Runner) -> 
 
 
 def _library_sizes(experiment: Experiment, robust: bool, runner: Runner) -> np.ndarray:
+    check_flags(robust=robust)
     counts, factors = experiment.data.counts, experiment.data.factors
     totals = (counts.to_scipy() if isinstance(counts, Compressed) else counts).sum(axis=0, dtype=np.int64)
     if not robust or experiment.lengths is not None:

@@ -43,18 +43,18 @@ def stabilized(
 
 
 def regularized(
-    fitted: Experiment, target: Experiment, trend: np.ndarray | None, fit_type: str, runner: Runner
+    fitted: Experiment, target: Experiment, trend: Trend, base_mean: np.ndarray, runner: Runner
 ) -> pd.DataFrame:
-    """Apply to `target` the rlog of `fitted`, given each gene's trend value or else blind."""
+    """Apply to `target` the rlog of `fitted`, given a trend and every gene's mean as the trend saw it."""
     data, values = fitted.data, fitted.new_matrix()
-    strata, rows = _genes_to_fit(fitted, None)
-    if trend is None:
-        curve, base_mean = _trend(data, rows, strata, fit_type, runner)
-        alpha = curve(base_mean)
-    else:
-        rows = rows[~np.isnan(trend[rows])]
-        base_mean, alpha = _plain_means(data, rows, strata, runner), trend[rows]
-    variance = prior_variance(data, rows, base_mean, alpha, values)
+    rows = np.flatnonzero(fitted.detected)
+    means = base_mean[rows]
+    # Weights or the replacement of outliers can leave a gene no mean. It has no say in the prior.
+    is_lost = means == 0
+    if is_lost.any():
+        means[is_lost] = _plain_means(data, rows[is_lost], Strata.of(np.ones((data.shape[1], 1))), runner)
+    alpha = trend(means)
+    variance = prior_variance(data, rows[~is_lost], means[~is_lost], alpha[~is_lost], values)
     values[: len(rows)] = 0
     intercepts = fit_rlog(data, rows, alpha, variance, None, values, runner)
     if target is not fitted:
@@ -63,13 +63,15 @@ def regularized(
     return target.labels.frame(values)
 
 
-def trend_values(experiment: Experiment, design: Design, fit_type: str, runner: Runner) -> np.ndarray:
-    """Find every gene's trend value under a design, NaN where it has no counts."""
+def trend_and_means(
+    experiment: Experiment, design: Design | None, fit_type: str, runner: Runner
+) -> tuple[Trend, np.ndarray]:
+    """Fit the trend to all genes, blind if there is no design. A gene that takes no part has a mean of 0."""
     strata, rows = _genes_to_fit(experiment, design)
     trend, base_mean = _trend(experiment.data, rows, strata, fit_type, runner)
-    values = np.full(experiment.data.shape[0], np.nan)
-    values[rows] = trend(base_mean)
-    return values
+    means = np.zeros(experiment.data.shape[0])
+    means[rows] = base_mean
+    return trend, means
 
 
 def _genes_to_fit(experiment: Experiment, design: Design | None) -> tuple[Strata, np.ndarray]:

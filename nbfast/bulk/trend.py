@@ -63,7 +63,8 @@ class Trend:
         if self.kind == "parametric":
             return self.parameters[0] + self.parameters[1] / means
         if self.kind == "local":
-            return np.exp(LocalCurve.unflatten(self.parameters)(np.log(means)))
+            logs = LocalCurve.unflatten(self.parameters)(np.log(means))
+            return np.exp(np.clip(logs, -MAX_LOG_TREND, MAX_LOG_TREND))
         return np.full(means.shape, self.parameters[0])
 
 
