@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+from anndata import AnnData, settings
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
@@ -84,3 +84,8 @@ def cell_metrics(n_cells=1800):
         },
         [f"c{i}" for i in range(n_cells)],
     )
+
+
+def write_cells(path):
+    with settings.override(allow_write_nullable_strings=True):  # Names are such strings under pandas 3.
+        AnnData(umi_counts().T).write_h5ad(path)

@@ -49,7 +49,8 @@ def by_sample(given: Any, argument: str, samples: pd.Index, fit: DeseqFit | None
         return joined.iloc[:, 0].rename(given.name)
     if np.shape(given) != samples.shape:
         raise InputError(
-            f"{argument} has {counted(np.size(given), 'value')} for {counted(len(samples), 'sample')}. Give one each."
+            f"{argument} has {counted(np.size(given), 'value')} for {counted(len(samples), 'sample')}. "
+            "Give one each."
         )
     return pd.Series(given, samples)
 

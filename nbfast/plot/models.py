@@ -120,7 +120,8 @@ def gene_depth(model: CellModel, gene: Any, *, ax: Any = None) -> np.ndarray:
     row = find_gene(genes, gene)
     if np.isnan(genes["theta"].iloc[row]):
         raise InputError(
-            f"{str(gene)!r} was not modelled ({genes['status'].iloc[row]}), so it has no residuals. Choose another."
+            f"{str(gene)!r} was not modelled ({genes['status'].iloc[row]}), so it has no residuals. "
+            "Choose a gene whose status in model.genes is 'ok'."
         )
     counts, residuals = before_and_after(model, [row])
     axes = panels(ax, 2, 2, PAIR_SIZE)

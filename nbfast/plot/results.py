@@ -21,7 +21,7 @@ COLORS = {NOT_SIGNIFICANT: GREY, "down": BLUE, "up": RED, "significant": RED}
 SHOWN_SHARE = 0.998  # Of fold changes. The few beyond would flatten the rest of an MA plot.
 LONGEST_TITLE = 56
 N_BINS = 40
-FEW_GENES = 2000  # They have room for larger points.
+FEW_GENES = 300  # They have room for larger points.
 
 
 def ma(results: pd.DataFrame, *, alpha: float | None = None, ax: Axes | None = None) -> Axes:
@@ -153,9 +153,10 @@ def _check(results: Any) -> None:
 def _draw_calls(
     ax: Axes, x: np.ndarray, y: np.ndarray, kinds: pd.Categorical, shown: np.ndarray, beyond: np.ndarray
 ) -> None:
-    entries, size = [], 2.6 if shown.sum() > FEW_GENES else 4
+    entries = []
     for kind in kinds.categories:
         genes = shown & (kinds == kind)
+        size = 2.6 if genes.sum() > FEW_GENES else 4
         inside = genes & (beyond == 0)
         label = kind if kind == NOT_SIGNIFICANT else f"{kind} ({genes.sum():,})"
         entries.append((points(ax, x[inside], y[inside], COLORS[kind], size), label))

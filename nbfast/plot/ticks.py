@@ -15,7 +15,7 @@ class RoundLogLocator(LogLocator):
 
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         low, high = sorted((vmin, vmax))
-        locator: Locator = MaxNLocator(5, steps=[1, 2, 5, 10])
+        locator: Locator = MaxNLocator(6, steps=[1, 2, 5, 10])
         if high > MODERATE * low:
             subs = (1,) if high > WIDE * low else (1, 3) if high > MIDDLING * low else (1, 2, 5)
             locator = LogLocator(subs=subs, numticks=9)

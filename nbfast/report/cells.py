@@ -186,12 +186,13 @@ def _depth_picture(model: CellModel, genes: pd.DataFrame) -> Picture:
 
     def draw(figure: Figure) -> None:
         pairs = panels(figure.subplots(1, 4), 4).reshape(2, 2)
-        for axes, *gene in zip(pairs, counts, residuals, gene_names(genes.iloc[rows]), strict=True):
-            draw_depth(axes, model.depth.to_numpy(), *gene)
+        for place, name in enumerate(gene_names(genes.iloc[rows])):
+            draw_depth(pairs[place], model.depth.to_numpy(), counts[place], residuals[place], name)
 
     caption = (
         "For a typical abundant gene (left pair) and the most variable gene (right pair), the orange mean "
-        "should rise with depth before normalization and be flatter after it, while groups of cells stay apart."
+        "should rise with depth before normalization and be flatter after it, unless the gene marks a cell "
+        "type of unusual depth."
     )
     return picture("Genes against sequencing depth", caption, draw, DEPTH_SIZE)
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from picture_data import cell_metrics, drawn_points, legend_labels, new_axes, umi_counts
+from picture_data import cell_metrics, drawn_points, legend_labels, new_axes, umi_counts, write_cells
 
 import nbfast
 from nbfast import InputError, plot
@@ -90,12 +90,11 @@ def test_a_namesake_of_a_variable_gene_is_not_variable():
 
 @pytest.mark.parametrize("stored", [False, True])
 def test_gene_depth_shows_counts_and_residuals(model, stored, tmp_path):
-    from anndata import AnnData
 
     counts, fitted = umi_counts(), model
     if stored:
         pytest.importorskip("dask")
-        AnnData(counts.T).write_h5ad(tmp_path / "cells.h5ad")
+        write_cells(tmp_path / "cells.h5ad")
         fitted = nbfast.regularized_nb(tmp_path / "cells.h5ad")
     before, after = map(drawn_points, plot.gene_depth(fitted, "g3", ax=new_axes(2)))
     np.testing.assert_array_equal(before, np.column_stack([counts.sum(), counts.loc["g3"]]))

@@ -1,8 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from anndata import AnnData
-from picture_data import AWKWARD, cell_metrics, umi_counts
+from picture_data import AWKWARD, cell_metrics, umi_counts, write_cells
 from report_page import Page
 
 import nbfast
@@ -47,7 +46,7 @@ def test_methods_follow_the_model():
 
 
 def test_counts_that_cannot_be_read_cost_one_picture(tmp_path):
-    AnnData(umi_counts().T).write_h5ad(tmp_path / "cells.h5ad")
+    write_cells(tmp_path / "cells.h5ad")
     model = nbfast.regularized_nb(tmp_path / "cells.h5ad")
     (tmp_path / "cells.h5ad").unlink()
     page = Page(cell_report(model=model))
