@@ -85,7 +85,7 @@ def extension(name: str, flags: list[str]) -> Extension:
 
 default_levels = ",".join(LEVEL_FLAGS) if sysconfig.get_platform().endswith("x86_64") else "baseline"
 levels = os.environ.get("NBFAST_LEVELS", default_levels).split(",")
-modules = {"machine": [], "matrices": [], **{level: LEVEL_FLAGS[level] for level in levels}}
+modules = {"machine": [], "matrices": [], "text": [], **{level: LEVEL_FLAGS[level] for level in levels}}
 
 setup(
     cmdclass={"build_ext": BuildKernels},

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from nbfast.bulk.fit import DeseqFit
     from nbfast.bulk.functions import rlog, size_factors, vst
     from nbfast.cells.cycle import cell_cycle
+    from nbfast.cells.glm import glm, theta_ml
     from nbfast.cells.mayer import regularized_nb
     from nbfast.cells.model import CellModel
     from nbfast.cells.pseudobulk import pseudobulk
     from nbfast.cells.qc import cell_qc
     from nbfast.cells.sctransform import sctransform
-    from nbfast.core.glm import glm, theta_ml
     from nbfast.io.counts import read_counts
     from nbfast.io.metrics import read_metrics
     from nbfast.io.samples import read_samples
@@ -58,7 +58,7 @@ _HOMES = {
     "cell_cycle": "cells.cycle",
     "cell_qc": "cells.qc",
     "deseq": "bulk.deseq",
-    "glm": "core.glm",
+    "glm": "cells.glm",
     "load": "loading",
     "loess": "smooth.loess",
     "pseudobulk": "cells.pseudobulk",
@@ -69,7 +69,7 @@ _HOMES = {
     "rlog": "bulk.functions",
     "sctransform": "cells.sctransform",
     "size_factors": "bulk.functions",
-    "theta_ml": "core.glm",
+    "theta_ml": "cells.glm",
     "vst": "bulk.functions",
 }
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ from nbfast.cells.covariates import derive, gather, side_by_side
 from nbfast.cells.model import CellModel, Parameters
 from nbfast.cells.residuals import scaled_logs
 from nbfast.cells.source import Cells
-from nbfast.core.errors import InputError, check_number, counted, listed, log
+from nbfast.cells.theta import theta_by_gene
+from nbfast.core.errors import InputError, check_number, counted, log
 from nbfast.core.matrix import Compressed
 from nbfast.core.regression import Regression
 from nbfast.core.regressors import check_rank, encode, learn_encoding
@@ -82,7 +82,7 @@ def regularized_nb(
     runner = Runner.anywhere(threads, progress)
     cells = Cells.open(counts, regressors if hasattr(regressors, "shape") else None, layer, gene_axis)
     known, derived = _requested(cells, regressors, extra_regressors)
-    given_theta = _given_theta(theta, cells.labels.genes)
+    given_theta = theta_by_gene(theta, cells.labels.genes)
 
     with cells.by_gene(runner) as genes:
         totals = genes.totals
@@ -177,30 +177,3 @@ def _without_constant_defaults(table: pd.DataFrame, derived: list[str]) -> tuple
     return table.drop(columns=constant) if constant else table, [
         name for name in derived if name not in constant
     ]
-
-
-def _given_theta(theta: Any, genes: pd.Index) -> np.ndarray:
-    theta = (
-        theta.theta
-        if isinstance(theta, CellModel)
-        else pd.Series(theta)
-        if isinstance(theta, Mapping)
-        else theta
-    )
-    if isinstance(theta, pd.Series) and not theta.index.equals(genes):
-        theta = theta[~theta.index.duplicated(keep=False)]
-        if not genes.isin(theta.index).any():
-            raise InputError(
-                f"theta is for genes named like {listed(theta.index[:3])}, and the counts have {listed(genes[:3])}. "
-                "Use the same gene ids."
-            )
-        theta = theta.reindex(genes)
-    try:
-        values = np.broadcast_to(np.asarray(np.nan if theta is None else theta, np.float64), len(genes))
-    except (TypeError, ValueError):
-        raise InputError(
-            "theta must be a model, a Series by gene, a number, or a number for each gene."
-        ) from None
-    if (values <= 0).any():
-        raise InputError(f"theta is not above 0 for {listed(genes[values <= 0])}. Use infinity for Poisson.")
-    return values

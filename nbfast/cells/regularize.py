@@ -21,19 +21,23 @@ WIDE_BANDWIDTH = 1.0  # In decades of the mean, for genes too few or too tied to
 def regularize(
     own: OwnFit,
     sources: np.ndarray,
+    unbounded: np.ndarray,
     targets: np.ndarray,
     geometric_mean: np.ndarray,
     batch_means: np.ndarray | None,
     drop_poisson: bool,
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return the targets' coefficients and theta from the sources' fits, or None if no source is usable."""
+    """Return the targets' coefficients and theta from the sources' fits, or None if no source is usable.
+
+    An `unbounded` fit has a coefficient on its way to minus infinity, so it is an outlier wherever it stopped.
+    """
     rows = np.flatnonzero(sources & ~np.isnan(own.theta))
     if not len(rows):
         return None
     x = np.log10(geometric_mean[rows])
     overdispersion = np.log10(1 + geometric_mean[rows] / np.maximum(own.theta[rows], MIN_THETA))
     values = np.column_stack([overdispersion, own.beta[rows]])
-    usable = ~outliers(x, values)
+    usable = ~outliers(x, values) & ~unbounded[rows]
     if drop_poisson:
         usable &= np.isfinite(own.theta[rows]) & targets[rows]
     if not usable.any():

@@ -20,9 +20,9 @@ from nbfast.io.saved import Saved, pack_table, unpack_table, write_saved
 KIND = "cells"
 
 
-def save_model(model: CellModel, path: PathLike, with_counts: bool = True) -> None:
+def save_model(model: CellModel, path: PathLike) -> None:
     parameters, encoding = model._parameters, model._parameters.encoding
-    matrix = model._cells.matrix if model._cells is not None and with_counts else None
+    matrix = None if model._cells is None else model._cells.matrix
     numbers = model._genes.select_dtypes("float")
     settings = {
         "method": [model.method, model.flavor],

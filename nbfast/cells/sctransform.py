@@ -87,15 +87,13 @@ def sctransform(
             own, shared, poisson = _fit_v1(genes, kept, encoding, regression), kept, np.zeros(len(kept), bool)
         else:
             own, shared, poisson = _fit_v2(genes, kept, encoding, regression)
-        batch_means = _batch_means(genes, kept, table, encoding)
         beta, theta = _poisson_model(totals, kept, encoding)
-        if (kept & ~poisson).any():
-            drop_poisson = flavor == "v2" and encoding.batch is None
-            smooth = regularize(
-                own, shared, kept & ~poisson, totals.geometric_mean, batch_means, drop_poisson
-            )
-            if smooth is not None:
-                beta[kept & ~poisson], theta[kept & ~poisson] = smooth
+        smoothed = kept & ~poisson
+        means = totals.geometric_mean, _batch_means(genes, kept, table, encoding)
+        drop_poisson = flavor == "v2" and encoding.batch is None
+        smooth = regularize(own, shared, regression.is_unbounded(own.beta), smoothed, *means, drop_poisson)
+        if smooth is not None:
+            beta[smoothed], theta[smoothed] = smooth
 
         min_variance = (_median_count(genes, kept) / SDS_PER_TYPICAL_COUNT) ** 2 if flavor == "v2" else 0.0
         clip = math.sqrt(len(table))

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from nbfast.core.counts import Counts, Labels
 from nbfast.core.errors import InputError, listed
 from nbfast.core.join import join_rows
 from nbfast.core.matrix import Compressed, to_compressed
-from nbfast.core.runner import Runner
+from nbfast.core.runner import Runner, split
 from nbfast.core.totals import Totals, add_up, totals_of
 from nbfast.io.by_gene import ByGene, by_gene
-from nbfast.io.chunks import Chunk, StoredCells, is_stored
+from nbfast.io.chunks import ENTRIES_PER_CHUNK, Chunk, StoredCells, is_stored
 from nbfast.io.inputs import open_counts
 
 Result = TypeVar("Result")
@@ -49,6 +50,23 @@ class Cells:
     @property
     def labels(self) -> Labels:
         return self.counts.labels
+
+    def subset(self, cells: np.ndarray) -> Cells:
+        """Keep some cells, given in rising order."""
+        labels, table = replace(self.labels, columns=self.labels.columns[cells]), self.counts.table
+        counts = replace(
+            self.counts, values=None, labels=labels, table=None if table is None else table.iloc[cells]
+        )
+        if isinstance(self.matrix, Compressed):
+            return Cells(to_compressed(self.matrix.to_scipy(), columns=cells), counts)
+        return Cells(self.matrix.of_cells(cells), counts)
+
+    def as_stored(self) -> StoredCells:
+        """See the counts as chunks of cells, wherever they are."""
+        if isinstance(self.matrix, StoredCells):
+            return self.matrix
+        by_cell = self.matrix.transposed()
+        return StoredCells(by_cell.to_scipy(), split(np.diff(by_cell.indptr), ENTRIES_PER_CHUNK))
 
     def map(
         self, runner: Runner, label: str, function: Callable[..., Result], *shared: Any

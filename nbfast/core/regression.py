@@ -14,9 +14,12 @@ from nbfast.core.irls import Method
 from nbfast.core.matrix import Compressed
 from nbfast.core.nodes import Nodes, node_ladder
 from nbfast.core.regressors import Regressors
+from nbfast.core.runner import split_evenly
 
 # A fit on nodes that ends steeper than this has probably run away, and is no start for the next set.
 RUNAWAY_SLOPE = 10
+VANISHED = -18  # As a log mean: under one count in 60 million cells.
+TERMS_PER_PIECE = 1_000_000
 
 
 class Fitted(NamedTuple):
@@ -100,6 +103,11 @@ class Regression:
                 counts, self.regressors, nodes, chosen, beta, alpha, min_variance, clip, sums, threads
             )
         return sums
+
+    def is_unbounded(self, beta: np.ndarray) -> np.ndarray:
+        """Mark the fits in which a whole stratum's means have run to 0, for want of any count."""
+        pieces = split_evenly(len(beta), TERMS_PER_PIECE // self.regressors.loadings[..., 0].size)
+        return np.concatenate([self._terms(beta[piece])[:, 0].min(axis=0) < VANISHED for piece in pieces])
 
     def _assign(self, genes: np.ndarray, slope: np.ndarray) -> Iterator[tuple[Nodes, np.ndarray]]:
         for nodes in self.ladder:

@@ -17,11 +17,10 @@ from nbfast.core.counts import Counts, anndata_matrix, checked_labels, is_anndat
 from nbfast.core.errors import InputError, listed, log
 from nbfast.core.matrix import Compressed, NotACountError, to_compressed
 from nbfast.core.runner import split
-from nbfast.io.files import existing, reading
+from nbfast.io.files import PathLike, existing, reading
 
 ENTRIES_PER_CHUNK = 4_000_000  # About 0.1 s of work and 100 MB at its peak.
 MOST_CELLS = 2**16  # A position in a chunk then takes two bytes in a scratch file.
-ZARR_MARKS = ("zarr.json", ".zgroup")  # versions 3 and 2
 
 
 @dataclass(frozen=True)
@@ -88,7 +87,7 @@ class Chunk:
 class StoredCells:
     """A stored matrix, where its chunks end, and the rising `cells` and any `genes` that are wanted."""
 
-    source: Any  # an Element or a Dask array
+    source: Any  # an Element, a Dask array or a CSR matrix
     spans: list[slice]
     cells: np.ndarray | None = None
     genes: np.ndarray | None = None
@@ -102,7 +101,7 @@ class StoredCells:
                 span, cells = slice(start, min(start + step, whole.stop)), None
                 if self.cells is not None:
                     cells = self.cells[slice(*np.searchsorted(self.cells, [span.start, span.stop]))] - start
-                source = self.source[span] if is_dask(self.source) else self.source
+                source = self.source if isinstance(self.source, Element) else self.source[span]
                 chunks.append(Chunk(source, span, cells, self.genes, first))
                 first += chunks[-1].n_cells
         return [chunk for chunk in chunks if chunk.n_cells]
@@ -146,10 +145,17 @@ def open_stored(source: Any, unit: str, layer: str | None) -> Counts | None:
         return view_anndata(source, unit, in_dask(matrix)) if is_dask(matrix) else None
     if not isinstance(source, str | os.PathLike):
         return None
+    return _open_file(existing(source).resolve(), unit, layer) if is_anndata_file(source) else None
+
+
+def is_zarr(path: Path) -> bool:
+    """Whether a path is a zarr store of version 3 or 2."""
+    return any((path / mark).exists() for mark in ("zarr.json", ".zgroup"))
+
+
+def is_anndata_file(source: PathLike) -> bool:
     path = existing(source)
-    if path.suffix.lower() == ".h5ad" or any((path / mark).exists() for mark in ZARR_MARKS):
-        return _open_file(path.resolve(), unit, layer)
-    return None
+    return path.suffix.lower() == ".h5ad" or is_zarr(path)
 
 
 def in_dask(matrix: Any) -> StoredCells:

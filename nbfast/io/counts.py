@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from nbfast.core.errors import InputError, check_choice, listed
 from nbfast.core.table import CountTable
 from nbfast.io.bulk import read_bulk
-from nbfast.io.chunks import ZARR_MARKS
+from nbfast.io.chunks import is_zarr
 from nbfast.io.dropseq import is_dge, read_dge
 from nbfast.io.files import Notes, PathLike, existing, plain_name, reading
 from nbfast.io.sources import count_files, file_samples, files_within, visible
@@ -112,7 +112,7 @@ def _expand(source: object, notes: Notes) -> tuple[list[Path], list[str] | None]
 
 def _files_of(path: Path, notes: Notes) -> list[Path]:
     with reading(path):
-        if not path.is_dir() or any((path / mark).exists() for mark in ZARR_MARKS):
+        if not path.is_dir() or is_zarr(path):
             return [path]
         # Version 2 of Cell Ranger has a folder for the genome inside the folder for the matrix.
         for depth in range(3):

@@ -1,0 +1,155 @@
+"""What the single-cell commands do, once their options are known."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import nbfast
+from nbfast.cells.model import CellModel
+from nbfast.cells.qc import METRICS
+from nbfast.cells.source import Cells
+from nbfast.cells.writing import variable_gene_columns, write_counts, write_residuals
+from nbfast.cli.common import notes, record, say
+from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.join import join_rows
+from nbfast.core.runner import Runner
+from nbfast.io.chunks import is_anndata_file, read_annotations
+from nbfast.io.stream import check_disk_space
+from nbfast.io.tsv import write_tsv
+
+SCTRANSFORM_GENES = 3000  # Seurat's default
+
+
+def run_qc(folder: Path, options: dict[str, Any]) -> None:
+    cells, metrics = _read(options)
+    verdicts, kept = _filter(cells, metrics, options)
+    write_tsv(verdicts, folder / "qc.tsv", "cell")
+    write_counts(
+        kept, folder / "filtered.h5ad", _obs(kept), _var(kept), _uns(), Runner.local(options["threads"])
+    )
+    if not options["no_report"]:
+        write_report(folder / "report.html", verdicts, None)
+
+
+def run_normalize(path: Path, options: dict[str, Any]) -> None:
+    cells, metrics = _read(options)
+    verdicts, cells = _filter(cells, metrics, options) if options["qc"] else (None, cells)
+    n_top = options["n_top_genes"] or (SCTRANSFORM_GENES if options["method"] == "sctransform" else None)
+    n_genes = min((n_top or 0), len(cells.labels.genes)) if options["subset"] else len(cells.labels.genes)
+    check_disk_space(
+        (len(cells.labels.columns), n_genes), path.parent, "Add --subset, or choose another disk."
+    )
+
+    regressors = list(options["regress"])
+    if options["cell_cycle"]:
+        scores = nbfast.cell_cycle(cells, threads=options["threads"])
+        cells = _with_columns(cells, scores.rename(columns={"score": "cell_cycle"}))
+        regressors.append("cell_cycle")
+    model = _fit(cells, regressors or None, options)
+    say(model)
+    write_model(model, cells, path, n_top, options["subset"], options["threads"])
+    if options["save_model"]:
+        model.save(path.with_suffix(".model.h5ad"))
+    if verdicts is not None:
+        write_tsv(verdicts, path.with_suffix(".qc.tsv"), "cell")
+    if not options["no_report"]:
+        write_report(path.with_suffix(".report.html"), verdicts, model)
+
+
+def write_model(
+    model: CellModel, cells: Cells, path: Path, n_top: int | None, subset: bool, threads: int | None
+) -> None:
+    """Write the residuals, with all that is known of the cells and the genes."""
+    var = _var(cells).assign(**{name: c.array for name, c in variable_gene_columns(model, n_top).items()})
+    rows = np.flatnonzero(var["highly_variable"]) if subset else np.arange(len(var))
+    if not len(rows):
+        raise InputError("No gene stands out as variable. Set --n-top-genes, or leave out --subset.")
+    obs = _obs(_with_columns(cells, model.regressors))
+    write_residuals(model, rows, path, obs, var, _uns(), Runner.local(threads))
+
+
+def write_report(path: Path, verdicts: pd.DataFrame | None, model: CellModel | None) -> None:
+    from nbfast.report import cell_report
+
+    path.write_text(cell_report(verdicts, model, notes()), encoding="utf-8")
+
+
+def _read(options: dict[str, Any]) -> tuple[Cells, pd.DataFrame | None]:
+    """Open the counts, and join the metrics to their table of cells."""
+    paths = options["counts"]
+    source = paths[0]
+    if len(paths) > 1 or not is_anndata_file(source):
+        source = nbfast.read_counts(paths, round_counts=options["round_counts"])
+    cells = Cells.open(source, layer=options["layer"])
+    say(f"{counted(len(cells.labels.genes), 'gene')} in {counted(len(cells.labels.columns), 'cell')}")
+    if not options["metrics"]:
+        return cells, None
+    metrics = nbfast.read_metrics(options["metrics"])
+    metrics = join_rows(metrics, cells.labels.columns, what="the metrics", unit="cell", allow_extra=True)
+    return _with_columns(cells, metrics), metrics[[name for name in METRICS if name in metrics]]
+
+
+def _filter(
+    cells: Cells, metrics: pd.DataFrame | None, options: dict[str, Any]
+) -> tuple[pd.DataFrame, Cells]:
+    run = options["run"] or ("sample" if len(options["counts"]) > 1 else None)
+    settings = {name: options[name] for name in ("min_genes", "n_sd", "threads")}
+    verdicts = nbfast.cell_qc(cells, metrics, run=run, **settings)
+    if not verdicts["keep"].any():
+        raise InputError(
+            f"No cell passes QC. The most genes in any cell is {verdicts['genes'].max():,.0f}, and --min-genes "
+            f"is {options['min_genes']}. Lower it."
+        )
+    say(f"QC keeps {verdicts['keep'].sum():,} of {counted(len(verdicts), 'cell')}")
+    for reason, n in verdicts["reason"][~verdicts["keep"]].value_counts().loc[lambda n: n > 0].items():
+        say(f"  {n:>7,}  {reason}")
+    return verdicts, cells.subset(np.flatnonzero(verdicts["keep"]))
+
+
+def _fit(cells: Cells, regressors: list[str] | None, options: dict[str, Any]) -> CellModel:
+    if options["method"] == "mayer":
+        theta = None if options["theta"] is None else _read_theta(options["theta"])
+        return nbfast.regularized_nb(
+            cells, extra_regressors=regressors, theta=theta, threads=options["threads"]
+        )
+    flavor, batch = options["flavor"] or "v2", options["batch"]
+    return nbfast.sctransform(
+        cells, flavor=flavor, regressors=regressors, batch=batch, threads=options["threads"]
+    )
+
+
+def _read_theta(path: Path) -> pd.Series:
+    if is_anndata_file(path):
+        table = read_annotations(path)[1]
+    else:
+        table = nbfast.read_samples(path)
+        table = table.set_index(table.iloc[:, 0].astype(str))
+    if "theta" not in table:
+        raise InputError(
+            f"{path} has no column 'theta', only {listed(table.columns)}. Give an earlier output."
+        )
+    return table["theta"]
+
+
+def _with_columns(cells: Cells, columns: pd.DataFrame) -> Cells:
+    table = _obs(cells).assign(**{str(name): column.array for name, column in columns.items()})
+    return replace(cells, counts=replace(cells.counts, table=table))
+
+
+def _obs(cells: Cells) -> pd.DataFrame:
+    return pd.DataFrame(index=cells.labels.columns) if cells.counts.table is None else cells.counts.table
+
+
+def _var(cells: Cells) -> pd.DataFrame:
+    tables = cells.counts.gene_table, cells.counts.annotations, pd.DataFrame(index=cells.labels.genes)
+    return next(table for table in tables if table is not None)
+
+
+def _uns() -> dict[str, Any]:
+    return {"nbfast": {"version": nbfast.__version__, "record": json.dumps(record(), default=str)}}

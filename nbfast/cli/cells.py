@@ -1,0 +1,129 @@
+"""nbfast qc and nbfast normalize: from cells' counts to verdicts, residuals and a report."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nbfast.cli.common import PATH, shared_options
+from nbfast.cli.outputs import check_outputs, output_folder, staged
+from nbfast.core.errors import InputError
+
+
+class _TakesManyMetrics(click.Command):
+    """Lets several files follow one --metrics, as a shell pattern gives them."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for word in args:
+            if spread[-2:-1] == ["--metrics"] and not word.startswith("-"):
+                spread.append("--metrics")
+            spread.append(word)
+        return super().parse_args(ctx, spread)
+
+
+def _cell_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(
+        [
+            click.argument("counts", nargs=-1, required=True, type=PATH),
+            click.option(
+                "--metrics",
+                multiple=True,
+                type=PATH,
+                metavar="FILE...",
+                help="Drop-seq tools' metrics, or a table by barcode.",
+            ),
+            click.option("--run", metavar="COLUMN", help="The column of sequencing runs, each judged alone."),
+            click.option(
+                "--min-genes", default=700, show_default=True, help="QC: the fewest genes in a cell."
+            ),
+            click.option("--n-sd", default=3.0, show_default=True, help="QC: the most SDs from the mean."),
+            click.option("--layer", help="The layer of an h5ad or zarr that holds the counts."),
+            click.option(
+                "--round-counts", is_flag=True, help="Round fractional counts in a text or 10x file."
+            ),
+        ]
+    ):
+        command = option(command)
+    return command
+
+
+@click.command(cls=_TakesManyMetrics, no_args_is_help=True)
+@click.option("--out", required=True, type=PATH, help="The folder for the results.")
+@_cell_options
+@shared_options
+def qc(out: Path, **options: Any) -> None:
+    """Filter cells by the seven rules of Mayer et al. (2018).
+
+    COUNTS is a 10x folder or .h5, an h5ad or zarr, or a Drop-seq DGE. Several are pooled, each as a run of
+    its own. Writes qc.tsv (the verdicts), filtered.h5ad (the counts of the cells kept), report.html and
+    settings.json.
+
+    \b
+    Examples:
+      nbfast qc filtered_feature_bc_matrix --min-genes 200 --out qc
+      nbfast qc dge.txt.gz --metrics dge.summary.txt rna_metrics.txt --out qc
+    """
+    from nbfast.cli.cell_steps import run_qc
+
+    inputs = [*options["counts"], *options["metrics"]]
+    check_outputs([out / "qc.tsv", out / "filtered.h5ad"], inputs)
+    with output_folder(out, inputs) as draft:
+        run_qc(draft, options)
+
+
+@click.command(cls=_TakesManyMetrics, no_args_is_help=True)
+@click.option("--out", required=True, type=PATH, help="The .h5ad or .zarr to write.")
+@click.option(
+    "--method", type=click.Choice(["mayer", "sctransform"]), default="sctransform", show_default=True
+)
+@click.option("--flavor", type=click.Choice(["v1", "v2"]), help="Of sctransform. By default v2.")
+@click.option("--qc", is_flag=True, help="Keep only the cells that pass QC.")
+@click.option("--cell-cycle", is_flag=True, help="Also regress out the cell-cycle score.")
+@click.option(
+    "--regress", multiple=True, metavar="COLUMN", help="Also regress out a column. Repeat for several."
+)
+@click.option("--batch", metavar="COLUMN", help="sctransform: each batch gets its own coefficients.")
+@click.option("--theta", type=PATH, help="Mayer: reuse theta from an earlier output, a model or a table.")
+@click.option(
+    "--n-top-genes", type=click.IntRange(1), help="Variable genes. By default 3000, or Mayer's rule."
+)
+@click.option("--subset", is_flag=True, help="Write only the variable genes.")
+@click.option("--save-model", is_flag=True, help="Also write NAME.model.h5ad, for nbfast.load.")
+@_cell_options
+@shared_options
+def normalize(out: Path, **options: Any) -> None:
+    """Turn cells' counts into Pearson residuals.
+
+    COUNTS is as for `nbfast qc`. An h5ad or zarr is streamed, so its size does not matter. In the output, X
+    is the residuals and the layer "counts" is the raw counts. The report is NAME.report.html beside it.
+
+    \b
+    Examples:
+      nbfast normalize filtered_feature_bc_matrix --out normalized.h5ad
+      nbfast normalize atlas.h5ad --batch donor --subset --out atlas_residuals.zarr
+      nbfast normalize dge.txt.gz --metrics dge.summary.txt --qc \\
+          --method mayer --cell-cycle --out mayer.h5ad
+    """
+    from nbfast.cli.cell_steps import run_normalize
+
+    if out.suffix.lower() not in (".h5ad", ".zarr"):
+        raise InputError(f"--out is {out}. Give a name that ends in .h5ad or .zarr.")
+    _check_normalize_options(options)
+    inputs = [*options["counts"], *options["metrics"], options["theta"]]
+    check_outputs([out], inputs)
+    with staged(out.parent, inputs) as draft:
+        run_normalize(draft / out.name, options)
+
+
+def _check_normalize_options(options: dict[str, Any]) -> None:
+    for name, method in (("flavor", "sctransform"), ("batch", "sctransform"), ("theta", "mayer")):
+        if options[name] is not None and options["method"] != method:
+            raise InputError(f"--{name} is for --method {method}. Add that, or leave --{name} out.")
+    context = click.get_current_context()
+    for name in ("run", "min_genes", "n_sd"):
+        if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT and not options["qc"]:
+            raise InputError(f"--{name.replace('_', '-')} is a setting of QC. Add --qc.")

@@ -1,0 +1,83 @@
+"""What the commands share: their options, their messages, and how they fail."""
+
+from __future__ import annotations
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from nbfast import __version__
+from nbfast.core.errors import InputError, log
+
+PATH = click.Path(path_type=Path)
+
+
+class Messages(logging.Handler):
+    """Prints what the library chose or dropped, and keeps it for the report and the record."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.INFO)
+        self.notes: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage() not in self.notes:
+            self.notes.append(record.getMessage())
+            say(f"Note: {record.getMessage()}")
+
+
+class Commands(click.Group):
+    """Runs a command so that bad input ends in one message, and a stop leaves nothing half written."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        ctx.obj, level = Messages(), log.level
+        log.addHandler(ctx.obj)
+        log.setLevel(logging.INFO)
+        if threading.current_thread() is threading.main_thread():
+            previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError:
+            raise click.ClickException(
+                "Out of memory. Use fewer threads, or give cells as an h5ad file."
+            ) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(f"{error}. Check the disk's space and permissions.") from None
+        finally:
+            log.removeHandler(ctx.obj)
+            log.setLevel(level)
+
+
+def say(text: object) -> None:
+    """Report progress. Nothing is printed on standard output."""
+    click.echo(str(text), err=True)
+
+
+def notes() -> list[str]:
+    return list(click.get_current_context().obj.notes)
+
+
+def record() -> dict[str, Any]:
+    """Say how the outputs were made."""
+    context = click.get_current_context()
+    return {
+        "nbfast": __version__,
+        "command": context.command.name,
+        "settings": context.params,
+        "notes": notes(),
+    }
+
+
+def shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--no-report", is_flag=True, help="Skip the HTML report.")(command)
+    return click.option("--threads", type=click.IntRange(1), help="By default all cores.")(command)

@@ -1,0 +1,58 @@
+"""nbfast demo: both analyses on bundled real data."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+import nbfast
+from nbfast.cli.common import PATH, say, shared_options
+from nbfast.cli.deseq import write_results
+from nbfast.cli.outputs import output_folder
+
+PBMC_MIN_GENES = 200  # The paper's 700 is for deeper cells than these.
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default="nbfast-demo", type=PATH)
+@shared_options
+def demo(folder: Path, threads: int | None, no_report: bool) -> None:
+    """Run both analyses on bundled real data, and write the results to DIR (by default nbfast-demo).
+
+    \b
+    Example:
+      nbfast demo
+    """
+    with output_folder(folder / "bulk", []) as draft:
+        say("Bulk: fly cells with and without the splicing factor pasilla (Brooks et al. 2011)")
+        counts, samples = nbfast.datasets.pasilla()
+        fit = nbfast.deseq(
+            counts, samples, "~ type + condition", reference={"condition": "untreated"}, threads=threads
+        )
+        write_results(
+            fit, [fit.results(("condition", "treated", "untreated"), shrink="apeglm")], draft, not no_report
+        )
+
+    click.get_current_context().obj.notes.clear()
+    with output_folder(folder / "cells", []) as draft:
+        say("\nCells: human blood cells (10x Genomics), by the method of Mayer et al. 2018")
+        _demo_cells(draft, threads, not no_report)
+
+
+def _demo_cells(folder: Path, threads: int | None, report: bool) -> None:
+    from nbfast.cells.source import Cells
+    from nbfast.cli.cell_steps import write_model, write_report
+    from nbfast.io.tsv import write_tsv
+
+    adata = nbfast.datasets.pbmc()
+    verdicts = nbfast.cell_qc(adata, min_genes=PBMC_MIN_GENES, threads=threads)
+    cells = Cells.open(adata[verdicts["keep"].to_numpy()].copy())
+    cycle = nbfast.cell_cycle(cells, threads=threads)["score"].rename("cell_cycle")
+    model = nbfast.regularized_nb(cells, extra_regressors=cycle, threads=threads)
+    say(model)
+    write_tsv(verdicts, folder / "qc.tsv", "cell")
+    write_tsv(model.genes, folder / "genes.tsv", "gene")
+    write_model(model, cells, folder / "residuals.h5ad", None, True, threads)
+    if report:
+        write_report(folder / "report.html", verdicts, model)

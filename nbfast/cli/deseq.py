@@ -1,0 +1,121 @@
+"""nbfast deseq: from count files and a sample sheet to tables and a report."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import nbfast
+from nbfast.cli.common import PATH, notes, say, shared_options
+from nbfast.cli.outputs import check_outputs, output_folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from nbfast.bulk.fit import DeseqFit
+
+ALTERNATIVES = ("greaterAbs", "greaterAbs2014", "greaterAbsUPSHOT", "lessAbs", "greater", "less")
+
+
+@click.command(no_args_is_help=True)
+@click.argument("counts", nargs=-1, required=True, type=PATH)
+@click.argument("samples", type=PATH)
+@click.option("--design", required=True, metavar="FORMULA", help="Such as '~ batch + condition'.")
+@click.option("--out", required=True, type=PATH, help="The folder for the results.")
+@click.option(
+    "--contrast",
+    nargs=3,
+    multiple=True,
+    metavar="FACTOR LEVEL BASELINE",
+    help="What to compare. Repeat for several. By default the last coefficient.",
+)
+@click.option("--coefficient", multiple=True, metavar="NAME", help="Test a coefficient. Repeat for several.")
+@click.option(
+    "--reference", nargs=2, multiple=True, metavar="FACTOR LEVEL", help="A factor's reference level."
+)
+@click.option("--reduced", metavar="FORMULA", help="Use the likelihood ratio test against this design.")
+@click.option("--shrink", type=click.Choice(["normal", "apeglm", "ashr"]), help="Shrink the fold changes.")
+@click.option("--alpha", default=0.1, show_default=True, help="The false discovery rate.")
+@click.option("--lfc-threshold", default=0.0, help="Test against this log2 fold change.")
+@click.option("--alternative", type=click.Choice(ALTERNATIVES), default="greaterAbs", show_default=True)
+@click.option(
+    "--fit-type", type=click.Choice(["parametric", "local", "mean"]), default="parametric", show_default=True
+)
+@click.option("--size-factors", type=click.Choice(["ratio", "poscounts"]), default="ratio", show_default=True)
+@click.option("--normalized", is_flag=True, help="Also write normalized_counts.tsv.")
+@click.option("--vst", is_flag=True, help="Also write vst.tsv.")
+@click.option("--rlog", is_flag=True, help="Also write rlog.tsv.")
+@click.option("--save-fit", is_flag=True, help="Also write fit.h5ad, for nbfast.load.")
+@click.option("--tx2gene", type=PATH, help="The transcript-to-gene table, for salmon and kallisto.")
+@click.option("--strand", type=click.Choice(["unstranded", "forward", "reverse"]), help="STAR's column.")
+@click.option("--round-counts", is_flag=True, help="Round fractional counts rather than refuse them.")
+@click.option("--layer", help="The layer of an h5ad that holds the counts.")
+@shared_options
+def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) -> None:
+    """Find differentially expressed genes, as DESeq2 does.
+
+    COUNTS is a count table, or the files or folder that featureCounts, HTSeq, STAR, salmon, kallisto or RSEM
+    wrote. SAMPLES is a sheet with a row for each sample. Writes results.tsv (with several contrasts, one
+    file for each), report.html and settings.json.
+
+    \b
+    Examples:
+      nbfast deseq counts.tsv samples.csv --design '~ batch + condition' \\
+          --contrast condition treated control --shrink apeglm --out results
+      nbfast deseq salmon/ samples.xlsx --tx2gene tx2gene.csv \\
+          --design '~ strain * C(time)' --reduced '~ strain + C(time)' --out course
+    """
+    inputs = [*counts, samples, options["tx2gene"]]
+    check_outputs([out / "results.tsv"], inputs)
+    with output_folder(out, inputs) as draft:
+        reading = {name: options[name] for name in ("tx2gene", "strand", "round_counts")}
+        fit = nbfast.deseq(
+            nbfast.read_counts(counts[0] if len(counts) == 1 else counts, **reading),
+            samples,
+            options["design"],
+            reference=dict(options["reference"]),
+            **{name: options[name] for name in ("reduced", "fit_type", "size_factors", "layer", "threads")},
+        )
+        testing = {name: options[name] for name in ("shrink", "alpha", "lfc_threshold", "alternative")}
+        contrasts = dict.fromkeys([*options["contrast"], *options["coefficient"]]) or [None]
+        tables = [fit.results(contrast, **testing) for contrast in contrasts]
+        write_results(fit, tables, draft, not options["no_report"])
+        _write_extras(fit, draft, options)
+
+
+def write_results(fit: DeseqFit, tables: list[Any], folder: Path, report: bool) -> None:
+    """Write a file for each table, and the report."""
+    from nbfast.io.tsv import write_tsv
+
+    say(fit)
+    for name, table in zip(_file_names(tables), tables, strict=True):
+        say(table.summary())
+        write_tsv(table, folder / name, "gene")
+    if report:
+        from nbfast.report import bulk_report
+
+        (folder / "report.html").write_text(bulk_report(fit, tables, notes()), encoding="utf-8")
+
+
+def _write_extras(fit: DeseqFit, folder: Path, options: dict[str, Any]) -> None:
+    from nbfast.io.tsv import write_tsv
+
+    makers = {"normalized": fit.normalized_counts, "vst": fit.vst, "rlog": fit.rlog}
+    for option, make in makers.items():
+        if options[option]:
+            table = make()
+            write_tsv(table if fit.genes_in_rows else table.T, folder / f"{make.__name__}.tsv", "gene")
+    if options["save_fit"]:
+        fit.save(folder / "fit.h5ad")
+
+
+def _file_names(tables: list[pd.DataFrame]) -> list[str]:
+    if len(tables) == 1:
+        return ["results.tsv"]
+    names = [re.sub(r"[^\w.+-]+", "_", table.attrs["comparison"])[:100] for table in tables]
+    if len({name.casefold() for name in names}) < len(names):
+        names = [f"{number}_{name}" for number, name in enumerate(names, 1)]
+    return [f"results_{name}.tsv" for name in names]
