@@ -45,7 +45,7 @@ class Block:
         return replace(self, weights=weights)
 
     def with_relative_weights(self) -> Block:
-        """Scale each gene's weights to a maximum of 1, as DESeq2's fits do. If all are 0, they count alike."""
+        """Scale each gene's weights to a maximum of 1, as DESeq2's fits do. Only zeros become ones."""
         if self.weights is None:
             return self
         largest = self.weights.max(axis=1, keepdims=True)

@@ -145,7 +145,7 @@ def _check_options(design: Any, reduced: Any, fit_type: str, beta_prior: bool, m
         )
     if min_for_replace is None:
         return math.inf
-    if not isinstance(min_for_replace, Real) or not min_for_replace >= MIN_REPLICATES:
+    if not isinstance(min_for_replace, Real) or not float(min_for_replace) >= MIN_REPLICATES:
         raise InputError(
             f"min_replicates_for_replace is {min_for_replace!r}. Use {MIN_REPLICATES} or more, or None."
         )

@@ -14,7 +14,7 @@ from nbfast.bulk.normalization import METHODS, count_detected, estimate_factors
 from nbfast.core.counts import Counts, Labels
 from nbfast.core.errors import InputError, check_choice, counted, listed
 from nbfast.core.join import join_rows
-from nbfast.core.matrix import is_sparse, to_compressed, to_dense
+from nbfast.core.matrix import Compressed, is_sparse, to_compressed, to_dense
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner, split_evenly
 from nbfast.io.inputs import open_counts, open_table
@@ -87,7 +87,7 @@ def prepare(
         sheet = join_rows(sheet, labels.columns, what="the sample sheet", unit="sample")
     else:
         sheet = pd.DataFrame(index=labels.columns) if source.table is None else source.table
-    values = source.checked(to_compressed if is_sparse(source.values) else to_dense)
+    values = own_copy(source)
     detected = count_detected(values)
     if not detected.any():
         raise InputError("Every count is 0. Check the table that was given.")
@@ -108,6 +108,11 @@ def prepare(
         weights = np.broadcast_to(given_factors(weights, labels, "weights"), values.shape)
     data = Data(values, factors, weights)
     return Experiment(data, labels, sheet.copy(), detected, method, controls, lengths, _annotations(source))
+
+
+def own_copy(source: Counts) -> np.ndarray | Compressed:
+    """Check and copy counts. Sparse ones stay sparse."""
+    return source.checked(to_compressed) if is_sparse(source.values) else source.checked(to_dense)
 
 
 def given_factors(given: Any, labels: Labels, argument: str = "size_factors") -> np.ndarray:

@@ -53,7 +53,7 @@ class Outliers(NamedTuple):
     largest: np.ndarray  # among the samples judged
     largest_kept: np.ndarray  # the same, with replaceable samples as 0
     marked: np.ndarray  # to be fitted again
-    emptied: np.ndarray  # left with only zeros
+    emptied: np.ndarray  # left with only zeros, or counts without weight
     n_replaced: np.ndarray
     sample: np.ndarray
     value: np.ndarray
@@ -108,7 +108,8 @@ def find_outliers(
     marked = overall > rules.cutoff
     is_replaced = (rules.cutoff < distances[:, marked].T) & rules.replaceable
     replaced = np.where(is_replaced, _typical_counts(block[marked]), block.counts[marked])
-    n_replaced[marked], emptied[marked] = is_replaced.sum(axis=1), ~replaced.any(axis=1)
+    remaining = replaced if block.weights is None else replaced * block.weights[marked]
+    n_replaced[marked], emptied[marked] = is_replaced.sum(axis=1), ~remaining.any(axis=1)
     sample = np.nonzero(is_replaced)[1].astype(np.int32)
     return Outliers(largest, largest_kept, marked, emptied, n_replaced, sample, replaced[is_replaced])
 

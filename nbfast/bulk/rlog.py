@@ -15,6 +15,9 @@ from nbfast.core.runner import Runner
 
 TOLERANCE = 1e-4  # DESeq2's value
 PSEUDOCOUNT = 0.5
+# DESeq2 reports its steps wherever they stop. Around an outlier they can swing ever wider, and a mean this
+# many times the gene's largest count is no shrunken count.
+LARGEST_OVERSHOOT = 10
 
 
 def prior_variance(
@@ -50,14 +53,7 @@ def fit_rlog(
         block: Block, alpha: np.ndarray, places: np.ndarray, strata: Strata, threads: int
     ) -> np.ndarray:
         beta = intercept_start(block.with_weights(None), strata, threads)
-        block = block.with_relative_weights()
-        run_irls(block, alpha, beta, strata, method, threads)
-        if block.weights is not None and not block.weights.all():
-            # A weight of 0 leaves a coefficient no variance, which sends DESeq2 to its exact fit.
-            genes = ~block.weights.all(axis=1)
-            solved = intercept_start(block[genes].with_weights(None), strata, threads)
-            run_irls(block[genes], alpha[genes], solved, strata, Method(method.ridge), threads)
-            beta[genes] = solved
+        _settle(block.with_relative_weights(), alpha, beta, strata, method, threads)
         values_out[places] = (beta[:, :1] + beta[:, 1:]) / LN2
         return beta[:, 0].copy()
 
@@ -67,10 +63,31 @@ def fit_rlog(
         factors = block.factors * np.exp(fixed)[:, None]
         block = replace(block, factors=factors, log_factors=np.log(factors))
         beta = np.log(block.counts / factors + 0.1)
-        run_irls(block, alpha, beta, strata, method, threads)
+        _settle(block, alpha, beta, strata, method, threads)
         values_out[places] = (fixed[:, None] + beta) / LN2
         return fixed
 
     if intercepts is None:
         return data.map(runner, "rlog", fit_free, rows, (trend, rows), strata)
     return data.map(runner, "rlog", fit_frozen, rows, (trend, rows, intercepts), strata)
+
+
+def _settle(
+    block: Block, alpha: np.ndarray, beta: np.ndarray, strata: Strata, method: Method, threads: int
+) -> None:
+    """Move beta by DESeq2's steps, or to the exact fit where they go astray."""
+    start, n_samples = beta.copy(), block.counts.shape[1]
+    converged, _ = run_irls(block, alpha, beta, strata, method, threads)
+    astray = ~converged
+    if astray.any():
+        unsettled, log_means = block[astray], beta[astray, -n_samples:]
+        log_means += beta[astray, :-n_samples].sum(axis=1, keepdims=True)
+        largest = (np.maximum(unsettled.counts, 1) / unsettled.factors).max(axis=1)
+        astray[~converged] = log_means.max(axis=1) > np.log(LARGEST_OVERSHOOT * largest)
+    if block.weights is not None:
+        # A weight of 0 leaves a coefficient no variance, which sends DESeq2 to its exact fit too.
+        astray |= ~block.weights.all(axis=1)
+    if astray.any():
+        solved = start[astray]
+        run_irls(block[astray], alpha[astray], solved, strata, Method(method.ridge), threads)
+        beta[astray] = solved

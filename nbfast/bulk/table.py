@@ -62,7 +62,10 @@ class Results(pd.DataFrame):
         """Count the genes that are up, down, outliers and filtered out."""
         called, status = self["padj"] < self.attrs["alpha"], self["status"]
         return Summary(
-            *(self.attrs[key] for key in ("comparison", "test", "null", "alpha")),  # type: ignore[arg-type]
+            self.attrs["comparison"],
+            self.attrs["test"],
+            self.attrs["null"],
+            self.attrs["alpha"],
             int((status != "all_zero").sum()),
             int((called & (self["log2FoldChange"] > 0)).sum()),
             int((called & (self["log2FoldChange"] < 0)).sum()),

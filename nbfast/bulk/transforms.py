@@ -12,7 +12,7 @@ from nbfast.bulk.block import Block, Data
 from nbfast.bulk.coefficients import mean_counts
 from nbfast.bulk.design import Design, check_replicates
 from nbfast.bulk.dispersion import gene_wise_dispersions
-from nbfast.bulk.experiment import Experiment, by_gene_and_sample, given_factors
+from nbfast.bulk.experiment import Experiment, by_gene_and_sample, given_factors, own_copy
 from nbfast.bulk.normalization import choose_reference, count_detected, median_ratios
 from nbfast.bulk.rlog import fit_rlog, prior_variance
 from nbfast.bulk.strata import Basis, Strata
@@ -20,7 +20,6 @@ from nbfast.bulk.trend import Trend, fit_trend
 from nbfast.bulk.usable import usable_genes
 from nbfast.bulk.vst import closed_form, integrated, trend_genes
 from nbfast.core.errors import InputError
-from nbfast.core.matrix import is_sparse, to_compressed, to_dense
 from nbfast.core.runner import Runner
 from nbfast.io.inputs import open_counts
 
@@ -109,7 +108,7 @@ def new_samples(fitted: Experiment, counts: Any, size_factors: Any, runner: Runn
             raise InputError("size_factors is for new counts. The fitted samples keep those of the fit.")
         return fitted
     source = open_counts(counts, "sample", like=fitted.labels)
-    values = source.checked(to_compressed if is_sparse(source.values) else to_dense)
+    values = own_copy(source)
     order = source.labels.match_genes(fitted.labels.genes)
     values, labels = values[order], replace(source.labels, genes=fitted.labels.genes)
     new = Experiment(Data(values, np.ones((1, 1))), labels, pd.DataFrame(), count_detected(values), "given")
