@@ -1,0 +1,95 @@
+"""Every stage and option against DESeq2's stored output, which has 7 digits, or 11 where they are needed."""
+
+import copy
+
+import numpy as np
+import pytest
+from deseq_reference import every_case, stored
+from numpy.testing import assert_allclose, assert_array_equal
+
+TIGHT = {"rtol": 1e-5, "atol": 1e-6}
+
+
+def each(wanted):
+    cases = [(name, case) for name, case, fields in every_case() if wanted(fields)]
+    return pytest.mark.parametrize(("name", "case"), cases)
+
+
+def settled(fit):
+    """Mark the genes that need no fallback. On the others R's optimizer stops short or runs away."""
+    return ~fit._every_gene(fit._estimates.fell_back, False)
+
+
+@each(lambda fields: "gene_wise" in fields)
+def test_each_stage(name, case):
+    fit, r = stored(name).fit, stored(name).cases[case]
+    dispersions, prior, genes = fit.dispersions, fit.dispersion_prior, settled(fit)
+    assert genes.mean() > 0.99
+    # Below 1e-7 an estimate has no effect on anything.
+    assert_allclose(dispersions["gene_wise"], r["gene_wise"], rtol=1e-6, atol=1e-7)
+    assert_allclose(dispersions["trend"], r["trend"], rtol=1e-6)
+    assert_allclose([prior.variance, prior.spread], r["prior"], rtol=1e-6)
+    assert_array_equal(dispersions["outlier"], r["outlier"] == 1)
+    assert_allclose(fit.coefficients[genes], r["coefficients"].reshape(-1, len(genes)).T[genes], **TIGHT)
+    assert_allclose(fit._every_gene(fit._estimates.max_cooks), r["max_cooks"], **TIGHT)
+
+
+@each(lambda fields: "replaced" in fields)
+def test_replaced_counts(name, case):
+    data = stored(name)
+    expected = data.counts.to_numpy().flatten()
+    expected[data.cases[case]["replaced"].astype(int)] = data.cases[case]["replacement"]
+    found = data.counts.copy()
+    for gene, sample, value in data.fit.replaced.itertuples(index=False):
+        found.loc[gene, sample] = value
+    assert_array_equal(found.to_numpy().ravel(), expected)
+
+
+@each(lambda fields: "padj" in fields)
+def test_results(name, case):
+    r, (fit, table) = stored(name).cases[case], stored(name).table(case)
+    genes = settled(fit)
+    assert genes.mean() > 0.97
+    if "final" in r:
+        factors = fit.size_factors.to_numpy()
+        assert_allclose(
+            factors if factors.ndim == 1 else factors[:5].T.ravel(), r["size_factors"], rtol=1e-10
+        )
+        assert_allclose(table["baseMean"], r["baseMean"], rtol=1e-10)
+        assert_allclose(fit.dispersions["final"], r["final"], rtol=1e-5)
+    for column in "log2FoldChange", "lfcSE", "stat", "pvalue":
+        assert_allclose(table[column][genes], r[column][genes], **TIGHT, err_msg=column)
+    assert_array_equal(table["padj"].isna(), np.isnan(r["padj"]))
+    assert_array_equal(table["padj"] < table.attrs["alpha"], r["padj"] < table.attrs["alpha"])
+    if genes.all():
+        assert_allclose(table["padj"], r["padj"], **TIGHT)
+
+
+@each(lambda fields: "max_cooks" in fields and "padj" in fields)
+def test_cooks_distances_under_the_likelihood_ratio_test(name, case):
+    fit, _ = stored(name).table(case)
+    genes = fit.base_mean > 20
+    assert_allclose(
+        fit._every_gene(fit._estimates.max_cooks)[genes],
+        stored(name).cases[case]["max_cooks"][genes],
+        **TIGHT,
+    )
+
+
+@each(lambda fields: "values" in fields)
+def test_transformed_and_scaled_counts(name, case):
+    data = stored(name)
+    found, r = data.values(case).reshape(2, -1), data.cases[case]["values"].reshape(2, -1)
+    genes = np.ones(len(data.counts), bool)
+    if case == "rlog_of_fit":
+        # R gives 0 throughout to a gene that has only outliers.
+        genes = data.fit.results()["status"].to_numpy() != "replaced_to_zero"
+    elif case.startswith("rlog_weights"):
+        genes = data.weights.all(axis=1)
+        assert_allclose(found[:, ~genes], r[:, ~genes], atol=3e-3)  # from R's optimizer
+        # Where the steps never settle they can be chaotic, so that rounding decides the value.
+        data = copy.copy(data)
+        data.weights = data.weights * (1 + 1e-12 * data.pattern)
+        genes &= np.isclose(data.values(case).reshape(2, -1), found, atol=1e-6).all(axis=0)
+        assert genes.sum() >= data.weights.all(axis=1).sum() - 1
+    assert_allclose(found[:, genes], r[:, genes], rtol=1e-10, atol=0 if case.startswith("scaled") else 1e-7)
