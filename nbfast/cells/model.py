@@ -13,7 +13,7 @@ import pandas as pd
 
 from nbfast.cells.covariates import derive, side_by_side
 from nbfast.cells.residuals import Recipe, corrected_counts, dense_residuals, lazy_residuals
-from nbfast.cells.source import Cells
+from nbfast.cells.source import Cells, default_names
 from nbfast.core.counts import Labels
 from nbfast.core.errors import InputError, check_number, counted, listed
 from nbfast.core.matrix import Compressed
@@ -23,8 +23,8 @@ from nbfast.core.runner import Runner
 
 STATUSES = ("ok", "all_zero", "too_few_cells", "fit_failed")
 WAYS_ROUND = (
-    "Ask for fewer genes, such as genes=model.variable_genes(3000), or fit to an h5ad or zarr path, for which "
-    "residuals are lazy."
+    "Ask for fewer genes, such as genes=model.variable_genes(3000), or fit to an h5ad or zarr path, for "
+    "which residuals are lazy."
 )
 
 
@@ -89,6 +89,11 @@ class CellModel:
         return self._regressors.copy()
 
     @property
+    def batch(self) -> str | None:
+        """The regressor whose levels each have their own coefficients, if there is one."""
+        return self._parameters.encoding.batch
+
+    @property
     def depth(self) -> pd.Series:
         """The fitted cells' total UMIs."""
         return pd.Series(self._depth, self._labels.columns, name="umis", copy=True)
@@ -121,7 +126,7 @@ class CellModel:
         counts
             New cells, with all their genes, since depth is taken from them. By default the fitted cells.
         regressors
-            The new cells' regressors, apart from those that come from counts. By default from `obs`.
+            The new cells' regressors, apart from those that come from counts. The rest are taken from `obs`.
         genes
             Names or a mask. By default all.
         clip
@@ -138,13 +143,13 @@ class CellModel:
         pandas.DataFrame or dask.array.Array
             Oriented like the counts. For counts on disk or in Dask, a lazy array of cells by genes.
         """
-        if dtype not in ("float32", "float64", np.float32, np.float64):
+        if dtype not in ("float32", "float64", np.float32, np.float64, float):
             raise InputError(f"dtype is {dtype!r}. Use 'float32' or 'float64'.")
         dtype, runner = np.dtype(dtype), self._runner(threads)
         chosen = np.arange(len(self._genes)) if genes is None else self._labels.find_genes(genes, "genes")
         cells, recipe = self._recipe(counts, regressors, layer, chosen, clip, runner)
         if not isinstance(cells.matrix, Compressed):
-            return lazy_residuals(cells.matrix, recipe, dtype)
+            return lazy_residuals(cells.matrix, recipe, dtype, cells.labels)
         check_dense_size((len(chosen), cells.matrix.shape[1]), dtype.itemsize, WAYS_ROUND)
         return cells.labels.frame(
             dense_residuals(cells.matrix, recipe, dtype, runner), self._labels.genes[chosen]
@@ -217,6 +222,7 @@ class CellModel:
         return self._cells
 
     def _variable_rows(self, n: int | None) -> np.ndarray:
+        check_n_variable(n)
         rows = np.flatnonzero(self._genes["status"].isin(["ok", "fit_failed"]))
         mean, variance = (
             self._genes[name].to_numpy()[rows] for name in ("residual_mean", "residual_variance")
@@ -225,8 +231,6 @@ class CellModel:
             size = np.sqrt((len(self._depth) - 1) * variance + len(self._depth) * mean**2)
             n = int((size > size.mean() + size.std(ddof=1)).sum()) if len(rows) > 1 else 0
             return rows[np.argsort(-size, kind="stable")[:n]]
-        if not isinstance(n, Integral) or n < 1:
-            raise InputError(f"The number of variable genes is {n!r}. Use a whole number from 1 up, or None.")
         return rows[np.argsort(-variance, kind="stable")[:n]]
 
     def _recipe(
@@ -247,7 +251,7 @@ class CellModel:
             cells, table = self._fitted_cells(), self._regressors
         else:
             cells = Cells.open(counts, layer=layer, like=self._labels)
-            table, rows = self._new_regressors(cells, regressors, runner), self._new_rows(cells, chosen)
+            rows, table = self._new_rows(cells, chosen), self._new_regressors(cells, regressors, runner)
         theta = self._genes["theta"].to_numpy()[chosen]
         return cells, Recipe(
             rows,
@@ -261,11 +265,7 @@ class CellModel:
 
     def _new_rows(self, cells: Cells, chosen: np.ndarray) -> np.ndarray:
         genes, new_genes = self._labels.genes, cells.labels.genes
-        if (
-            new_genes.equals(genes)
-            or isinstance(genes, pd.RangeIndex)
-            or isinstance(new_genes, pd.RangeIndex)
-        ):
+        if new_genes.equals(genes) or any(isinstance(names, pd.RangeIndex) for names in (genes, new_genes)):
             return cells.labels.match_genes(genes)[chosen]
         # The new cells need not have the genes that were not modelled.
         rows, is_modelled = np.zeros(len(chosen), np.intp), self._genes["theta"].notna().to_numpy()[chosen]
@@ -275,24 +275,24 @@ class CellModel:
     def _new_regressors(self, cells: Cells, regressors: Any, runner: Runner) -> pd.DataFrame:
         derived = self._parameters.derived
         needed = [name for name in self._parameters.encoding.levels if name not in derived]
-        given = cells.counts.table if regressors is None else cells.columns(regressors, "regressors")
-        if (
-            given is not None
-            and regressors is not None
-            and not hasattr(regressors, "index")
-            and given.shape[1] == len(needed)
-        ):
-            given = given if set(needed) <= set(given) else given.set_axis(needed, axis=1)
-        missing = [name for name in needed if given is None or name not in given]
+        given = cells.columns([] if regressors is None else regressors, "regressors")
+        # Bare values are taken in the model's order.
+        if list(given) == default_names("regressors", len(needed)) and set(given) != set(needed):
+            given = given.set_axis(needed, axis=1)
+        obs = () if cells.counts.table is None else cells.counts.table.columns
+        rest = [name for name in needed if name not in given]
+        missing = [name for name in rest if name not in obs]
         if missing:
             raise InputError(
                 f"The model needs {listed(missing)} for the new cells. Pass a DataFrame as regressors."
             )
-        known = [] if given is None else [given[needed]]
-        columns = cells.labels.columns
-        return side_by_side(
-            derive(derived, cells.totals(runner), columns) if derived else pd.DataFrame(index=columns), *known
-        )
+        known = side_by_side(given, cells.columns(rest, "regressors"))[needed]
+        return side_by_side(derive(derived, cells.totals(runner), known.index), known) if derived else known
+
+
+def check_n_variable(n: Any) -> None:
+    if n is not None and (not isinstance(n, Integral) or n < 1):
+        raise InputError(f"The number of variable genes is {n!r}. Use a whole number from 1 up, or None.")
 
 
 def _dense_rows(counts: Compressed, _first: int, rows: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nbfast._kernels import kernels
+from nbfast.core.counts import Counts, Labels
 from nbfast.core.errors import InputError
 from nbfast.core.matrix import Compressed, compress
 from nbfast.core.regressors import Regressors
@@ -72,13 +73,13 @@ class Recipe:
         )
         for gene in np.flatnonzero(self.log_moments[genes, 1] > 0):
             y = block[slice(gene, gene + 1)].to_scipy().toarray()[0]
-            values_out[gene] = (
-                y if typical_z is not None else scaled_logs(y, *self.log_moments[genes][gene], self.clip)
-            )
+            moments = self.log_moments[genes][gene]
+            values_out[gene] = scaled_logs(y, moments, self.clip) if typical_z is None else y
 
 
-def scaled_logs(y: np.ndarray, mean: float, sd: float, clip: float) -> np.ndarray:
+def scaled_logs(y: np.ndarray, moments: np.ndarray, clip: float) -> np.ndarray:
     """What Mayer et al. use in place of residuals for a gene whose fit fails."""
+    mean, sd = moments
     return np.clip((np.log10(y + 1.0) - mean) / sd, -clip, clip)
 
 
@@ -101,13 +102,16 @@ def residual_chunks(stored: StoredCells, recipe: Recipe) -> tuple[list[Chunk], R
     return chunks, replace(recipe, rows=np.arange(len(recipe.rows)))
 
 
-def chunk_residuals(chunk: Chunk, recipe: Recipe, dtype: np.dtype, source: Any = None) -> np.ndarray:
-    """Return cells by genes, given the chunk's own recipe, and its counts if Dask has computed them."""
-    counts = (chunk if source is None else chunk.with_source(source)).load()
+def chunk_residuals(
+    chunk: Chunk, recipe: Recipe, dtype: np.dtype, labels: Labels, source: Any = None
+) -> np.ndarray:
+    """Return cells by genes, given the chunk's own recipe and labels, and its counts if Dask has computed them."""
+    with Counts(None, labels).naming_faults():
+        counts = replace(chunk, source=chunk.source if source is None else source, first=0).load()
     return dense_residuals(counts, recipe, dtype, Runner()).T
 
 
-def lazy_residuals(stored: StoredCells, recipe: Recipe, dtype: np.dtype) -> Any:
+def lazy_residuals(stored: StoredCells, recipe: Recipe, dtype: np.dtype, labels: Labels) -> Any:
     """Return a Dask array of cells by genes."""
     try:
         import dask
@@ -119,6 +123,7 @@ def lazy_residuals(stored: StoredCells, recipe: Recipe, dtype: np.dtype) -> Any:
         ) from None
     from functools import partial
 
+    genes = labels.genes[recipe.rows]
     chunks, recipe = residual_chunks(stored, recipe)
     parts = []
     for chunk in chunks:
@@ -128,6 +133,7 @@ def lazy_residuals(stored: StoredCells, recipe: Recipe, dtype: np.dtype) -> Any:
             chunk.with_source(None) if chunk.is_dask else chunk,
             recipe.for_chunk(chunk),
             dtype,
+            replace(labels, genes=genes, columns=labels.columns[chunk.first : chunk.first + chunk.n_cells]),
         )
         delayed = dask.delayed(task, name="nbfast-residuals", pure=False)(source)
         parts.append(da.from_delayed(delayed, (chunk.n_cells, len(recipe.rows)), dtype))
@@ -137,7 +143,7 @@ def lazy_residuals(stored: StoredCells, recipe: Recipe, dtype: np.dtype) -> Any:
 def corrected_counts(
     counts: Compressed, first_cell: int, recipe: Recipe, typical_z: np.ndarray, threads: int
 ) -> Any:
-    """Return sparse genes by cells: the counts that have each cell's unclipped residuals in a typical cell."""
+    """Return sparse genes by cells: the counts with each cell's unclipped residuals in a typical cell."""
     from scipy.sparse import csr_array, vstack
 
     n_cells = counts.shape[1]
