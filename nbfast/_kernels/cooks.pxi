@@ -75,7 +75,7 @@ cdef inline void find_leverages(Solver* solver, const Layout* layout) noexcept n
 
 cdef void cooks_task(
     const Block* block, Span genes, double* scratch, const Method* method, const double* beta,
-    const double* leverage_beta, const double* alphas, double[:, ::1] distances_out,
+    double min_centre, const double* leverage_beta, const double* alphas, double[:, ::1] distances_out,
 ) noexcept nogil:
     cdef Lanes lanes
     cdef vec alpha = splat(1.0), robust, mu, leverage, residual
@@ -96,17 +96,18 @@ cdef void cooks_task(
         find_levels(&lanes, block)
         for stratum in range(block.layout.n_strata):
             for j in range(block.stratum_start[stratum], block.stratum_start[stratum + 1]):
-                residual = pearson(lanes.y[j], lanes.level[stratum] * lanes.factor[j], robust, 0.0)
+                mu = vmax(splat(min_centre), lanes.level[stratum] * lanes.factor[j])
+                residual = pearson(lanes.y[j], mu, robust, 0.0)
                 write_value(
                     &lanes, lanes.busy, residual * residual * lanes.spare[j], &distances_out[block.samples[j], 0]
                 )
 
 
 def cooks_distances(
-    block, strata, method, const double[:, ::1] beta, const double[:, ::1] leverage_beta,
+    block, strata, method, const double[:, ::1] beta, double min_centre, const double[:, ::1] leverage_beta,
     const double[::1] alpha, double[:, ::1] distances_out, int threads,
 ):
-    """Write a table of samples by genes. The means come from beta and the leverages from leverage_beta."""
+    """Write samples by genes. Means come from beta, raised to min_centre, and leverages from the other."""
     cdef Block data = read_block(block, strata)
     cdef Method settings = read_method(method)
     cdef double[:, ::1] scratch = lanes_scratch(&data, threads)
@@ -114,5 +115,5 @@ def cooks_distances(
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         cooks_task(
             &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &settings, &beta[0, 0],
-            &leverage_beta[0, 0], &alpha[0], distances_out,
+            min_centre, &leverage_beta[0, 0], &alpha[0], distances_out,
         )

@@ -88,7 +88,8 @@ cdef void search_task(
         here = dispersion_objective(&lanes, block, trial, prior_mean, prior_precision)
 
         gain = here.value - value
-        accepted = ~fresh & at_least(gain, ARMIJO * kappa * slope * slope)
+        # Written this way, a required gain below rounding is met by no change, which ends the search.
+        accepted = ~fresh & at_least(here.value, value + ARMIJO * kappa * slope * slope)
         settled = accepted & less(gain, splat(MIN_GAIN))
         too_low = accepted & ~settled & less(trial, splat(GIVE_UP_BELOW))
         moved = fresh | accepted

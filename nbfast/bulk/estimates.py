@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nbfast.bulk.block import Block, Data, Replacements
-from nbfast.bulk.coefficients import fit_coefficients, log_likelihood, main_method
+from nbfast.bulk.coefficients import MIN_MU, fit_coefficients, log_likelihood, main_method
 from nbfast.bulk.dispersion import GeneWise, final_dispersions, gene_wise_dispersions
-from nbfast.bulk.outliers import OutlierRules, Outliers, find_outliers
+from nbfast.bulk.outliers import Centre, OutlierRules, Outliers, find_outliers
 from nbfast.bulk.prior import DispersionPrior
 from nbfast.bulk.strata import Strata
 from nbfast.bulk.trend import Trend
+from nbfast.core.irls import NO_FLOOR
 from nbfast.core.runner import Runner
 
 
@@ -72,7 +73,7 @@ def _fit_block(
     alpha = final_dispersions(block, gene_wise, rough_beta, trend, strata, problem.prior, threads)
     method = main_method(strata)
     fit = fit_coefficients(block, alpha, strata, method, True, threads)
-    ratio, converged, centre = np.full(len(block), np.nan), fit.converged, fit.beta
+    ratio, converged, centre = np.full(len(block), np.nan), fit.converged, Centre(fit.beta, NO_FLOOR)
     if problem.reduced is not None:
         null_method = main_method(problem.reduced)
         null = fit_coefficients(block, alpha, problem.reduced, null_method, True, threads)
@@ -82,7 +83,7 @@ def _fit_block(
         )
         converged = converged & null.converged
         # Under this test DESeq2 measures outliers from the means behind the gene-wise dispersions.
-        centre = rough_beta
+        centre = Centre(rough_beta, MIN_MU)
     outliers = find_outliers(block, alpha, fit, centre, strata, method, rules, threads)
     return _Fitted(
         Estimates(

@@ -47,6 +47,13 @@ class OutlierRules:
         return cls(replicates >= MIN_REPLICATES, replaceable, cutoff, two_groups)
 
 
+class Centre(NamedTuple):
+    """The coefficients of the means that counts are measured from, and the floor under those means."""
+
+    beta: np.ndarray
+    min_mu: float
+
+
 class Outliers(NamedTuple):
     """What Cook's distances say of each gene, and the replacements in order of gene."""
 
@@ -63,12 +70,12 @@ def cooks_distances(
     block: Block,
     alpha: np.ndarray,
     fit: Coefficients,
-    centre: np.ndarray,
+    centre: Centre,
     strata: Strata,
     method: Method,
     threads: int,
 ) -> np.ndarray:
-    """Measure counts from the means that the coefficients `centre` give, as a table of samples by genes.
+    """Measure counts from the centre's means, as a table of samples by genes.
 
     As in DESeq2, a fallback fit keeps the abandoned leverages.
     """
@@ -76,7 +83,7 @@ def cooks_distances(
     leverage_beta[fit.fell_back] = fit.abandoned
     distances = np.empty(block.counts.shape[::-1])
     block = block.with_relative_weights()
-    kernels.cooks_distances(block, strata, method, centre, leverage_beta, alpha, distances, threads)
+    kernels.cooks_distances(block, strata, method, *centre, leverage_beta, alpha, distances, threads)
     return distances
 
 
@@ -84,7 +91,7 @@ def find_outliers(
     block: Block,
     alpha: np.ndarray,
     fit: Coefficients,
-    centre: np.ndarray,
+    centre: Centre,
     strata: Strata,
     method: Method,
     rules: OutlierRules | None,

@@ -68,10 +68,9 @@ def test_results(name, case):
 @each(lambda fields: "max_cooks" in fields and "padj" in fields)
 def test_cooks_distances_under_the_likelihood_ratio_test(name, case):
     fit, _ = stored(name).table(case)
-    genes = fit.base_mean > 20
     assert_allclose(
-        fit._every_gene(fit._estimates.max_cooks)[genes],
-        stored(name).cases[case]["max_cooks"][genes],
+        fit._every_gene(fit._estimates.max_cooks),
+        stored(name).cases[case]["max_cooks"],
         **TIGHT,
     )
 

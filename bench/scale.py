@@ -1,0 +1,103 @@
+"""Time and memory up to a million cells and ten thousand samples, with threads and with Dask workers."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from bench.harness import HERE, Bench
+from bench.inputs import simulated_bulk, simulated_cells
+from bench.page import duration, markdown
+from nbfast.io.output import atomic
+from nbfast.io.stream import write_cells
+
+N_GENES, CELLS_PER_BLOCK = 20_000, 20_000
+CELL_COUNTS, SHARED_CELLS = (100_000, 400_000, 1_000_000), 400_000
+BULK_SHAPES, SHARED_SHAPE = ((60_000, 1000), (60_000, 10_000)), (60_000, 1000)
+METHODS = ("sctransform v2", "Mayer")
+
+
+def tables(bench: Bench) -> Iterator[tuple[str, str]]:
+    yield "cells-scale", markdown(_cell_row(bench, method, n) for method in METHODS for n in CELL_COUNTS)
+    yield "bulk-scale", markdown(_bulk_row(bench, shape) for shape in BULK_SHAPES)
+    jobs = {
+        f"{method}, {SHARED_CELLS:,} cells": (method, cells_file(bench, SHARED_CELLS)) for method in METHODS
+    }
+    jobs["deseq, {:,} × {:,}".format(*SHARED_SHAPE)] = "deseq", bulk_file(bench, SHARED_SHAPE)
+    yield "sharing", markdown(_sharing_row(name, *job) for name, job in jobs.items())
+
+
+def cells_file(bench: Bench, n_cells: int) -> Path:
+    path = bench.work / f"cells-{n_cells}.h5ad"
+    if not path.exists():
+        blocks = (
+            (simulated_cells(CELLS_PER_BLOCK, N_GENES, seed), None)
+            for seed in range(n_cells // CELLS_PER_BLOCK)
+        )
+        with atomic(path) as draft:
+            write_cells(
+                draft, pd.DataFrame(index=range(n_cells)), pd.DataFrame(index=range(N_GENES)), {}, blocks
+            )
+    return path
+
+
+def bulk_file(bench: Bench, shape: tuple[int, int]) -> Path:
+    path = bench.work / "bulk-{}-{}.npy".format(*shape)
+    if not path.exists():
+        with atomic(path) as draft:
+            np.save(draft, simulated_bulk(*shape).counts)
+    return path
+
+
+def _run(method: str, path: Path, threads: int = 1, workers: int = 0) -> dict[str, Any]:
+    job = json.dumps({"method": method, "path": str(path), "threads": threads, "workers": workers})
+    command = [sys.executable, str(HERE / "workers/large.py"), job]
+    return json.loads(subprocess.check_output(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}))
+
+
+def _cell_row(bench: Bench, method: str, n_cells: int) -> dict[str, object]:
+    path = cells_file(bench, n_cells)
+    with h5py.File(path) as file:
+        n_entries = len(file["X/data"])
+    outcome = _run(method, path)
+    return {
+        "Method": method,
+        "Cells": n_cells,
+        "Non-zeros a cell": round(n_entries / n_cells),
+        "Time": duration(outcome["seconds"]),
+        "ns a non-zero": f"{outcome['seconds'] * 1e9 / n_entries:.1f}",
+        "Peak MB": round(outcome["peak_mb"]),
+    }
+
+
+def _bulk_row(bench: Bench, shape: tuple[int, int]) -> dict[str, object]:
+    outcome = _run("deseq", bulk_file(bench, shape))
+    return {
+        "Genes": shape[0],
+        "Samples": shape[1],
+        "Time": duration(outcome["seconds"]),
+        "ns a count": f"{outcome['seconds'] * 1e9 / math.prod(shape):.1f}",
+        "Input MB": round(4e-6 * math.prod(shape)),
+        "Peak MB, with the input": round(outcome["peak_mb"]),
+    }
+
+
+def _sharing_row(name: str, method: str, path: Path) -> dict[str, object]:
+    row: dict[str, object] = {"Work": name}
+    answers = set()
+    for kind in ("threads", "workers"):
+        one, two = (_run(method, path, **{kind: n}) for n in (1, 2))
+        row[f"1 {kind[:-1]}"] = duration(one["seconds"])
+        row[f"2 {kind}"] = f"{duration(two['seconds'])} ({one['seconds'] / two['seconds']:.2f}×)"
+        answers |= {one["answer"], two["answer"]}
+    return row | {"Same answer": "yes" if len(answers) == 1 else "no"}

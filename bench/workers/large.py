@@ -1,0 +1,61 @@
+"""One large job in a process of its own, so that its peak memory is the whole process's."""
+
+import json
+import sys
+import time
+from contextlib import nullcontext
+
+import numpy as np
+import pandas as pd
+from protocol import memory_mb
+
+import nbfast
+
+N_VARIABLE = 3000
+
+
+def cells(job):
+    fit = nbfast.regularized_nb if job["method"] == "Mayer" else nbfast.sctransform
+    model = fit(job["path"], threads=job["threads"])
+    # Summing the squares makes Dask compute every residual, and keeps none.
+    squares = model.residuals(genes=model.variable_genes(N_VARIABLE)).map_blocks(
+        lambda chunk: np.einsum("cg,cg->g", chunk, chunk)[None], chunks=(1, N_VARIABLE), dtype=np.float32
+    )
+    return float(
+        squares.compute(**({} if job["workers"] else {"num_workers": job["threads"]})).sum(dtype=float)
+    )
+
+
+def bulk(job, counts):
+    samples = pd.DataFrame({"group": np.resize(["a", "b"], counts.shape[1])})
+    fit = nbfast.deseq(counts, samples, "~ group", gene_axis=0, threads=job["threads"])
+    return float(fit.results()["stat"].abs().sum())
+
+
+def cluster(n_workers):
+    from dask.distributed import Client
+
+    client = Client(
+        n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0
+    )
+    client.run(warm_up)
+    return client
+
+
+def warm_up():
+    nbfast.sctransform(nbfast.datasets.pbmc(), threads=1)
+    nbfast.deseq(*nbfast.datasets.pasilla(), "~ condition", threads=1)
+
+
+if __name__ == "__main__":
+    job = json.loads(sys.argv[1])
+    warm_up()
+    counts = np.load(job["path"]) if job["method"] == "deseq" else None
+    with cluster(job["workers"]) if job["workers"] else nullcontext():
+        started = time.perf_counter()
+        answer = cells(job) if counts is None else bulk(job, counts)
+        print(
+            json.dumps(
+                {"seconds": time.perf_counter() - started, "peak_mb": memory_mb("VmHWM"), "answer": answer}
+            )
+        )
