@@ -30,7 +30,8 @@ def write_counts(
     cells: Cells, path: Path, obs: pd.DataFrame, var: pd.DataFrame, uns: dict[str, Any], runner: Runner
 ) -> None:
     chunks = cells.as_stored().chunks()
-    write_cells(path, obs, var, uns, runner.map("writing", _by_cell, chunks, len(chunks), None))
+    with cells.counts.naming_faults():
+        write_cells(path, obs, var, uns, runner.map("writing", _by_cell, chunks, len(chunks), None))
 
 
 def write_residuals(

@@ -24,6 +24,7 @@ from nbfast.io.stream import check_disk_space
 from nbfast.io.tsv import write_tsv
 
 SCTRANSFORM_GENES = 3000  # Seurat's default
+MODEL, VERDICTS, REPORT = ".model.h5ad", ".qc.tsv", ".report.html"
 
 
 def run_qc(folder: Path, options: dict[str, Any]) -> None:
@@ -37,14 +38,20 @@ def run_qc(folder: Path, options: dict[str, Any]) -> None:
         write_report(folder / "report.html", verdicts, None)
 
 
+def companions(path: Path, options: dict[str, Any]) -> dict[Path, bool]:
+    """Name the files that go beside the residuals, and say whether this run writes each."""
+    wanted = {MODEL: options["save_model"], VERDICTS: options["qc"], REPORT: not options["no_report"]}
+    return {path.with_suffix(suffix): is_wanted for suffix, is_wanted in wanted.items()}
+
+
 def run_normalize(path: Path, options: dict[str, Any]) -> None:
     cells, metrics = _read(options)
     verdicts, cells = _filter(cells, metrics, options) if options["qc"] else (None, cells)
     n_top = options["n_top_genes"] or (SCTRANSFORM_GENES if options["method"] == "sctransform" else None)
-    n_genes = min((n_top or 0), len(cells.labels.genes)) if options["subset"] else len(cells.labels.genes)
-    check_disk_space(
-        (len(cells.labels.columns), n_genes), path.parent, "Add --subset, or choose another disk."
-    )
+    n_genes, remedy = len(cells.labels.genes), "Add --subset, or choose another disk."
+    if options["subset"]:
+        n_genes, remedy = min(n_top or 0, n_genes), "Lower --n-top-genes, or choose another disk."
+    check_disk_space((len(cells.labels.columns), n_genes), path.parent, remedy)
 
     regressors = list(options["regress"])
     if options["cell_cycle"]:
@@ -55,11 +62,11 @@ def run_normalize(path: Path, options: dict[str, Any]) -> None:
     say(model)
     write_model(model, cells, path, n_top, options["subset"], options["threads"])
     if options["save_model"]:
-        model.save(path.with_suffix(".model.h5ad"))
+        model.save(path.with_suffix(MODEL))
     if verdicts is not None:
-        write_tsv(verdicts, path.with_suffix(".qc.tsv"), "cell")
+        write_tsv(verdicts, path.with_suffix(VERDICTS), "cell")
     if not options["no_report"]:
-        write_report(path.with_suffix(".report.html"), verdicts, model)
+        write_report(path.with_suffix(REPORT), verdicts, model)
 
 
 def write_model(
@@ -85,7 +92,9 @@ def _read(options: dict[str, Any]) -> tuple[Cells, pd.DataFrame | None]:
     paths = options["counts"]
     source = paths[0]
     if len(paths) > 1 or not is_anndata_file(source):
-        source = nbfast.read_counts(paths, round_counts=options["round_counts"])
+        source = nbfast.read_counts(paths, round_counts=options["round_counts"], genome=options["genome"])
+    elif options["genome"] is not None:
+        raise InputError(f"{source} does not record genomes. Leave --genome out.")
     cells = Cells.open(source, layer=options["layer"])
     say(f"{counted(len(cells.labels.genes), 'gene')} in {counted(len(cells.labels.columns), 'cell')}")
     if not options["metrics"]:
@@ -103,8 +112,8 @@ def _filter(
     verdicts = nbfast.cell_qc(cells, metrics, run=run, **settings)
     if not verdicts["keep"].any():
         raise InputError(
-            f"No cell passes QC. The most genes in any cell is {verdicts['genes'].max():,.0f}, and --min-genes "
-            f"is {options['min_genes']}. Lower it."
+            f"No cell passes QC. The most genes in any cell is {verdicts['genes'].max():,.0f}, and "
+            f"--min-genes is {options['min_genes']}. Lower it."
         )
     say(f"QC keeps {verdicts['keep'].sum():,} of {counted(len(verdicts), 'cell')}")
     for reason, n in verdicts["reason"][~verdicts["keep"]].value_counts().loc[lambda n: n > 0].items():

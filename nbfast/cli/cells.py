@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from nbfast.cli.common import PATH, shared_options
-from nbfast.cli.outputs import check_outputs, output_folder, staged
+from nbfast.cli.outputs import check_outputs, name_leftovers, output_folder, staged
 from nbfast.core.errors import InputError
 
 
@@ -42,6 +42,7 @@ def _cell_options(command: Callable[..., None]) -> Callable[..., None]:
             ),
             click.option("--n-sd", default=3.0, show_default=True, help="QC: the most SDs from the mean."),
             click.option("--layer", help="The layer of an h5ad or zarr that holds the counts."),
+            click.option("--genome", help="The genome to keep, in a 10x .h5 that has several."),
             click.option(
                 "--round-counts", is_flag=True, help="Round fractional counts in a text or 10x file."
             ),
@@ -108,15 +109,17 @@ def normalize(out: Path, **options: Any) -> None:
       nbfast normalize dge.txt.gz --metrics dge.summary.txt --qc \\
           --method mayer --cell-cycle --out mayer.h5ad
     """
-    from nbfast.cli.cell_steps import run_normalize
+    from nbfast.cli.cell_steps import companions, run_normalize
 
     if out.suffix.lower() not in (".h5ad", ".zarr"):
         raise InputError(f"--out is {out}. Give a name that ends in .h5ad or .zarr.")
     _check_normalize_options(options)
     inputs = [*options["counts"], *options["metrics"], options["theta"]]
-    check_outputs([out], inputs)
+    written = companions(out, options)
+    check_outputs([out, *(path for path in written if written[path])], inputs)
     with staged(out.parent, inputs) as draft:
         run_normalize(draft / out.name, options)
+    name_leftovers(path for path in written if not written[path])
 
 
 def _check_normalize_options(options: dict[str, Any]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import signal
 import sys
 import threading
@@ -13,9 +14,18 @@ from typing import Any
 import click
 
 from nbfast import __version__
+from nbfast.cli.wording import with_options
 from nbfast.core.errors import InputError, log
 
-PATH = click.Path(path_type=Path)
+
+class _HomePath(click.Path):
+    """Expands a ~, which shells leave alone in --out=~/results."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return super().convert(os.path.expanduser(value), param, ctx)  # noqa: PTH111 (Path's raises on ~name)
+
+
+PATH = _HomePath(path_type=Path)
 
 
 class Messages(logging.Handler):
@@ -26,9 +36,10 @@ class Messages(logging.Handler):
         self.notes: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage() not in self.notes:
-            self.notes.append(record.getMessage())
-            say(f"Note: {record.getMessage()}")
+        note = with_options(record.getMessage())
+        if note not in self.notes:
+            self.notes.append(note)
+            say(f"Note: {note}")
 
 
 class Commands(click.Group):
@@ -44,7 +55,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(with_options(str(error))) from None
         except MemoryError:
             raise click.ClickException(
                 "Out of memory. Use fewer threads, or give cells as an h5ad file."

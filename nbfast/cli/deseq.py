@@ -71,9 +71,8 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
     inputs = [*counts, samples, options["tx2gene"]]
     check_outputs([out / "results.tsv"], inputs)
     with output_folder(out, inputs) as draft:
-        reading = {name: options[name] for name in ("tx2gene", "strand", "round_counts")}
         fit = nbfast.deseq(
-            nbfast.read_counts(counts[0] if len(counts) == 1 else counts, **reading),
+            _counts(counts, options),
             samples,
             options["design"],
             reference=dict(options["reference"]),
@@ -84,6 +83,18 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
         tables = [fit.results(contrast, **testing) for contrast in contrasts]
         write_results(fit, tables, draft, not options["no_report"])
         _write_extras(fit, draft, options)
+
+
+def _counts(paths: tuple[Path, ...], options: dict[str, Any]) -> Any:
+    """Read the counts, unless they are one matrix of an h5ad or zarr, which may hold much else."""
+    from nbfast.io.chunks import is_anndata_file
+
+    reading = {name: options[name] for name in ("tx2gene", "strand", "round_counts")}
+    if len(paths) > 1:
+        return nbfast.read_counts(paths, **reading)
+    if is_anndata_file(paths[0]) and not any(reading.values()):
+        return paths[0]
+    return nbfast.read_counts(paths[0], **reading)
 
 
 def write_results(fit: DeseqFit, tables: list[Any], folder: Path, report: bool) -> None:

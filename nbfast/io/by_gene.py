@@ -1,4 +1,4 @@
-"""Cells' counts by gene. Stored counts are read once, and turned in scratch files that genes are read from."""
+"""Cells' counts by gene. Stored counts are read once, and turned into scratch files sorted by gene."""
 
 from __future__ import annotations
 
@@ -45,12 +45,11 @@ class _ScratchGenes:
         return _ScratchGenes(pieces, self.n_cells)
 
     def load(self) -> Compressed:
-        indptr = np.sum([piece.indptr - piece.indptr[0] for piece in self.pieces], axis=0, dtype=np.int32)
-        indices, data, ends = (
-            np.empty(indptr[-1], np.int32),
-            np.empty(indptr[-1], np.int32),
-            indptr[:-1].copy(),
-        )
+        indptr = np.zeros(len(self.pieces[0].indptr), np.int32)
+        for piece in self.pieces:
+            indptr += piece.indptr - piece.indptr[0]
+        indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.int32)
+        ends = indptr[:-1].copy()
         for piece in self.pieces:
             parts = np.empty((2, piece.indptr[-1] - piece.indptr[0]), piece.dtype)
             with _scratch_errors(piece.path), piece.path.open("rb", buffering=0) as file:

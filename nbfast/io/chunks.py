@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 from collections.abc import Iterator
@@ -33,11 +34,19 @@ class Element:
     stamp: tuple[int, int]
 
     def read(self, start: int, stop: int) -> Any:
+        try:
+            return self._read(start, stop)
+        finally:
+            # Looking afterwards also catches a change during the read, and explains a read that failed.
+            if _stamp(self.path, self.key) != self.stamp:
+                raise InputError(
+                    f"{self.path} has changed or gone since it was opened. Pass the counts again."
+                )
+
+    def _read(self, start: int, stop: int) -> Any:
         from scipy.sparse import csr_array
 
         with _opened(self.path) as root:
-            if _stamp(self.path) != self.stamp:
-                raise InputError(f"{self.path} has changed since it was opened. Pass the counts again.")
             matrix = root[self.key]
             if hasattr(matrix, "shape"):
                 return matrix[start:stop]
@@ -166,9 +175,19 @@ def in_dask(matrix: Any) -> StoredCells:
     return StoredCells(matrix, [slice(end - n, end) for end, n in zip(ends, matrix.chunks[0], strict=True)])
 
 
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return (0, 0) if path.is_dir() else (status.st_size, status.st_mtime_ns)
+def _stamp(path: Path, key: str) -> tuple[int, int]:
+    """The size and the latest change of the files that hold a matrix. Both are 0 if it is gone."""
+    try:
+        statuses = list(_statuses_within(path / key)) if path.is_dir() else [path.stat()]
+    except OSError:
+        return 0, 0
+    return sum(s.st_size for s in statuses), max((s.st_mtime_ns for s in statuses), default=0)
+
+
+def _statuses_within(folder: PathLike) -> Iterator[os.stat_result]:
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            yield from _statuses_within(entry) if entry.is_dir() else [entry.stat()]
 
 
 @contextmanager
@@ -202,7 +221,7 @@ def _open_file(path: Path, unit: str, layer: str | None) -> Counts:
         if key not in root or (layer is not None and layer not in names):
             raise InputError(f"{path} has no {key}. Its layers are: {listed(names, 20) or 'none'}.")
         layers = {f"layer={name!r}": _head(root["layers"][name], len(var)) for name in names}
-        values = _stored_matrix(root[key], Element(path, key, shape, _stamp(path)))
+        values = _stored_matrix(root[key], Element(path, key, shape, _stamp(path, key)))
     return Counts(values, labels, obs, symbols_in(var), layers=layers, gene_table=var)
 
 
@@ -217,19 +236,40 @@ def _stored_matrix(matrix: Any, element: Element) -> Any:
         raise ValueError(f"{element.key} does not have the shape of obs and var")
     if hasattr(matrix, "shape"):
         return StoredCells(element, split(np.full(n_cells, n_genes), ENTRIES_PER_CHUNK))
+    if element.path.is_dir() and _lacks_files(matrix):
+        raise ValueError(f"some files of {element.key} are missing")
     if matrix.attrs["encoding-type"] != "csr_matrix":
         from anndata.io import read_elem
 
         log.info(f"{element.path} is stored by gene (CSC), so it is read whole.")
         return read_elem(matrix).T
-    sizes = np.diff(matrix["indptr"][:])
-    if len(sizes) != n_cells or (sizes < 0).any() or sizes.sum() > matrix["data"].shape[0]:
+    indptr = matrix["indptr"][:].astype(np.int64)
+    sizes, n_entries = np.diff(indptr), min(matrix[name].shape[0] for name in ("data", "indices"))
+    if len(sizes) != n_cells or (sizes < 0).any() or indptr[0] != 0 or indptr[-1] > n_entries:
         raise ValueError("its indptr does not fit its entries")
     return StoredCells(element, split(sizes, ENTRIES_PER_CHUNK))
 
 
+def _lacks_files(matrix: Any) -> bool:
+    """zarr reads a missing chunk as zeros, which in a sparse matrix only a last chunk of one entry can be."""
+    return matrix["data"].shape[0] > 0 and any(
+        part.nchunks_initialized < math.ceil((part.shape[0] - 1) / part.chunks[0])
+        for part in (matrix[name] for name in ("data", "indices", "indptr"))
+    )
+
+
+def _is_replaced(adata: Any, path: Path) -> bool:
+    """Whether a backed AnnData has another file open than the one that now has its name."""
+    if os.name != "posix" or not adata.file.is_open:  # Windows does not replace an open file.
+        return False
+    return not os.path.samestat(os.fstat(adata.file["obs"].file.id.get_vfd_handle()), path.stat())
+
+
 def _open_backed(adata: Any, unit: str) -> Counts | None:
-    whole = _open_file(Path(adata.filename).resolve(), unit, None)
+    path, parent = existing(adata.filename).resolve(), adata._adata_ref if adata.is_view else adata
+    whole = _open_file(path, unit, None)
+    if _is_replaced(parent, path) or (len(whole.labels.columns), len(whole.labels.genes)) != parent.shape:
+        raise InputError(f"{path} has changed since it was opened. Open it again.")
     if not is_stored(whole):
         return view_anndata(adata, unit, adata.to_memory().X.T)
     stored = whole.values

@@ -66,13 +66,19 @@ def _is_zarr(path: Path) -> bool:
     return path.suffix.lower() == ".zarr"
 
 
+def _zarr_version() -> dict[str, Any]:
+    """Ask for version 2, which every anndata release reads. An array does not take it from its group."""
+    import zarr
+
+    return {} if zarr.__version__.startswith("2.") else {"zarr_format": 2}
+
+
 @contextmanager
 def _created(path: Path) -> Iterator[Any]:
     if _is_zarr(path):
         import zarr
 
-        # Every anndata release reads version 2.
-        yield zarr.open_group(str(path), mode="w", **({} if zarr.__version__ < "3" else {"zarr_format": 2}))
+        yield zarr.open_group(str(path), mode="w", **_zarr_version())
     else:
         import h5py
 
@@ -83,7 +89,7 @@ def _created(path: Path) -> Iterator[Any]:
 def _dense_array(root: Any, shape: tuple[int, int], path: Path) -> Any:
     if _is_zarr(path):
         chunks = max(VALUES_PER_ZARR_CHUNK // shape[1], 1), shape[1]
-        array = root.zeros(name="X", shape=shape, chunks=chunks, dtype="float32")
+        array = root.zeros(name="X", shape=shape, chunks=chunks, dtype="float32", **_zarr_version())
     else:
         array = root.create_dataset("X", shape, "float32")
     array.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})

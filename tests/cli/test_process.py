@@ -1,0 +1,96 @@
+"""What only a process of its own can show."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import nbfast
+
+HELP = """
+import sys
+from nbfast.cli import main
+for words in (["--version"], ["--help"], *([name, "-h"] for name in main.commands)):
+    main(words, standalone_mode=False)
+assert not {"pandas", "numpy"} & set(sys.modules)
+"""
+
+# Waits at the moment when both scratch files and a draft folder exist.
+STALLED = """
+import signal, time
+from nbfast.cli import main
+from nbfast.io.by_gene import ByGene
+signal.signal(signal.SIGINT, signal.default_int_handler)
+def stall(*_):
+    print("fitting", flush=True)
+    time.sleep(60)
+ByGene.map = stall
+main(["normalize", "cells.h5ad", "--out", "new/out.h5ad"])
+"""
+
+WITHOUT_DASK = """
+import sys
+sys.modules["dask"] = sys.modules["distributed"] = None
+import nbfast
+from nbfast.cli import main
+main(["normalize", "cells.h5ad", "--out", "out.h5ad", "--no-report"], standalone_mode=False)
+try:
+    nbfast.regularized_nb("cells.h5ad").residuals()
+except nbfast.InputError as error:
+    print(error)
+"""
+
+
+def python(code):
+    return subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def test_help_and_version_import_nothing_heavy():
+    printed = python(HELP)
+    assert nbfast.__version__ in printed
+    assert printed.count("Example") == 5
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_leaves_nothing(cells, tmp_path, stop):
+    with subprocess.Popen(
+        [sys.executable, "-c", STALLED],
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        assert process.stdout.readline() == "fitting\n"
+        assert len(list(tmp_path.iterdir())) == 3
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate(timeout=30)[1]
+    assert process.returncode > 0
+    assert [path.name for path in tmp_path.iterdir()] == ["cells.h5ad"]
+
+
+def test_only_the_lazy_array_needs_dask(cells):
+    assert "nbfast[dask]" in python(WITHOUT_DASK)
+    assert Path("out.h5ad").exists()
+
+
+def test_a_folder_without_write_permission(refused, cells, monkeypatch):
+    def denied(*_):  # Permissions do not bind root.
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(tempfile, "mkdtemp", denied)
+    assert "Permission denied. Choose another --out" in refused("normalize cells.h5ad --out out.h5ad")
+
+
+def test_demo(run):
+    run("demo here --no-report")
+    results = pd.read_csv("here/bulk/results.tsv", sep="\t", index_col=0)
+    assert results.loc["FBgn0261552", "log2FoldChange"] < -1  # pasilla itself, which was knocked down
+    assert pd.read_csv("here/cells/qc.tsv", sep="\t")["keep"].mean() > 0.9
+    assert Path("here/cells/residuals.h5ad").exists()
