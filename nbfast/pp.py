@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import nbfast
-from nbfast.cells.model import CellModel
+from nbfast.cells.model import CellModel, check_n_variable
 from nbfast.cells.writing import variable_gene_columns
 from nbfast.core.counts import is_anndata
 from nbfast.core.errors import InputError
@@ -90,7 +90,8 @@ def regularized_nb(
     The rest is as in `sctransform`, except that variable genes are by default those of the paper's rule.
     """
     _check(adata, inplace, copy, subset)
-    _check_residuals(adata, options.get("layer"), key_added, (n_top_genes or 0) if subset else None, inplace)
+    if inplace:
+        _check_residuals(adata, options.get("layer"), key_added, n_top_genes, subset)
     model = nbfast.regularized_nb(adata, regressors, **options)
     return _store(adata, model, n_top_genes, clip, center, subset, key_added, copy) if inplace else model
 
@@ -132,7 +133,8 @@ def sctransform(
         `flavor`, `regressors`, `batch`, `min_cells`, `layer`, `threads` and `progress`.
     """
     _check(adata, inplace, copy, subset)
-    _check_residuals(adata, options.get("layer"), key_added, (n_top_genes or 0) if subset else None, inplace)
+    if inplace:
+        _check_residuals(adata, options.get("layer"), key_added, n_top_genes, subset)
     model = nbfast.sctransform(adata, **options)
     return _store(adata, model, n_top_genes, clip, center, subset, key_added, copy) if inplace else model
 
@@ -153,16 +155,15 @@ def _check(adata: AnnData, inplace: bool, copy: bool, subset: bool) -> None:
         )
 
 
-def _check_residuals(adata: AnnData, layer: str | None, key: str, n_genes: int | None, inplace: bool) -> None:
-    if not inplace:
-        return
+def _check_residuals(adata: AnnData, layer: str | None, key: str, n_top: int | None, subset: bool) -> None:
+    check_n_variable(n_top)
     is_earlier_result = isinstance(adata.uns.get(key), dict) and "nbfast" in adata.uns[key]
     if key == layer or ((key in adata.layers or key in adata.uns) and not is_earlier_result):
         raise InputError(
             f"The AnnData already has a layer or entry {key!r}, which would be lost. Set key_added."
         )
     if open_stored(adata, "cell", layer) is None:
-        shape = adata.n_obs, adata.n_vars if n_genes is None else min(n_genes, adata.n_vars)
+        shape = adata.n_obs, min(n_top or 0, adata.n_vars) if subset else adata.n_vars
         check_dense_size(
             shape, 4, "Pass subset=True to keep only the variable genes, or open the file backed."
         )
@@ -178,13 +179,10 @@ def _store(
     key: str,
     copy: bool,
 ) -> AnnData | None:
-    clip = (
-        math.sqrt(adata.n_obs / SEURAT_CLIP_DIVISOR)
-        if clip == "seurat"
-        else model.clip
-        if clip is None
-        else clip
-    )
+    if clip is None:
+        clip = model.clip
+    elif clip == "seurat":
+        clip = math.sqrt(adata.n_obs / SEURAT_CLIP_DIVISOR)
     columns = variable_gene_columns(model, n_top)
     is_variable = columns["highly_variable"].to_numpy()
     residuals = model.residuals(genes=is_variable if subset else None, clip=clip)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,13 +32,13 @@ def gather(cells: Cells, given: Any, argument: str) -> tuple[pd.DataFrame, list[
     return cells.columns([name for name in names if name not in derived], argument), derived
 
 
-def derive(names: Iterable[str], totals: Totals, cells: pd.Index) -> pd.DataFrame:
+def derive(names: Sequence[str], totals: Totals, cells: pd.Index) -> pd.DataFrame:
     """Compute regressors from the cells' totals over all genes."""
     if names and not totals.cell_umis.all():
         empty = cells[totals.cell_umis == 0]
         raise InputError(
-            f"There are no counts in {counted(len(empty), 'cell')}: {listed(empty)}. Remove empty cells first, "
-            "for instance by keeping those that pass cell_qc."
+            f"There are no counts in {counted(len(empty), 'cell')}: {listed(empty)}. Remove empty cells "
+            "first, for instance by keeping those that pass cell_qc."
         )
     return pd.DataFrame({name: DERIVED[name](totals) for name in names}, cells)
 

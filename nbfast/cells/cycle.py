@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.cells.source import Cells
-from nbfast.core.errors import InputError, listed
+from nbfast.core.errors import InputError, listed, log
 from nbfast.core.matrix import Compressed
 from nbfast.core.runner import Runner
 
@@ -70,6 +70,7 @@ def cell_cycle(
     totals = cells.totals(runner)
     rows = np.flatnonzero(totals.gene_cells >= MIN_CELLS)
     lists = _matches(cells, rows, totals.mean, _gene_lists(s_genes, g2m_genes))
+    _warn_if_mixed(cells.labels.genes[np.concatenate(lists)])
     log_mean = np.log10(totals.mean[rows])
     bins = np.full(len(totals.mean), -1)
     bins[rows] = np.searchsorted(np.unique(np.quantile(log_mean, np.linspace(0, 1, N_QUANTILES))), log_mean)
@@ -108,25 +109,29 @@ def _matches(cells: Cells, rows: np.ndarray, mean: np.ndarray, lists: list[set[s
     best: list[np.ndarray] = []
     for column in (genes, *columns):
         names = _spelled(np.asarray(column)[rows])
-        found = [
-            np.array(
-                [
-                    row
-                    for *_, row in sorted(
-                        (-mean[r], n, r) for r, n in zip(rows, names, strict=True) if n in wanted
-                    )
-                ],
-                int,
-            )
-            for wanted in lists
-        ]
+        found = [_highest_first(rows, names, mean, wanted) for wanted in lists]
         best = max(best, found, key=lambda matches: min(map(len, matches), default=0))
     if not best:
         raise InputError(
             f"No S or no G2/M gene has counts in {MIN_CELLS} cells. The counts' genes are named like "
-            f"{listed(genes[:3])}. Give gene symbols as names or in var['symbol'], or pass s_genes and g2m_genes."
+            f"{listed(genes[:3])}. Give gene symbols as names or in var['symbol'], or pass s_genes and "
+            "g2m_genes."
         )
     return best
+
+
+def _highest_first(rows: np.ndarray, names: list[str], mean: np.ndarray, wanted: set[str]) -> np.ndarray:
+    """Ties go by name, so that the order of the genes does not matter."""
+    found = [(-mean[row], name, row) for row, name in zip(rows, names, strict=True) if name in wanted]
+    return np.array([row for *_, row in sorted(found)], int)
+
+
+def _warn_if_mixed(genes: pd.Index) -> None:
+    if {"HUMAN_", "MOUSE_"} <= {str(name)[:6].upper() for name in genes}:
+        log.warning(
+            "The cell-cycle genes are of both human and mouse, which blurs the scores. Score each species' "
+            "cells on its own genes."
+        )
 
 
 def _background(genes: np.ndarray, bins: np.ndarray) -> _Background:

@@ -60,7 +60,7 @@ def _fit_rough(
 
 
 def running_median(values: np.ndarray) -> np.ndarray:
-    """Take each value's median with its neighbours, under normal weights. The ends copy the nearest window."""
+    """Take each value's median with its neighbours, under normal weights. The ends copy the last window."""
     n = len(values)
     half = int(min(n, max(LEAST_WINDOW, WINDOW_SHARE * n)) / 2)
     width = min(2 * half + 1, n)

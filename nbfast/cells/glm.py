@@ -67,7 +67,7 @@ class GlmFit:
         mu, alpha = self._means(), np.maximum(self._recipe.alpha, 1e-30)[:, None]
         y = self._counts.to_scipy().toarray()
         terms = xlogy(y, y / mu) - (y + 1 / alpha) * (np.log1p(alpha * y) - np.log1p(alpha * mu))
-        return self._by_gene(2 * terms.sum(axis=1))
+        return self._by_gene(np.maximum(2 * terms.sum(axis=1), 0))
 
     def __repr__(self) -> str:
         return f"GLM with coefficients\n{self.coefficients}"
@@ -126,16 +126,7 @@ def glm(
         With `coefficients`, `fitted`, `residuals`, `deviance` and `converged`.
     """
     runner, (cells, is_vector) = Runner.local(threads), _open(counts, regressors, gene_axis)
-    table = (
-        pd.DataFrame(index=cells.labels.columns)
-        if regressors is None
-        else cells.columns(regressors, "regressors")
-    )
-    table = table.loc[
-        :, [not (column.dtype.kind in "iuf" and (column == 1).all()) for _, column in table.items()]
-    ]
-    if offset is not None:
-        table = side_by_side(cells.columns(offset, "offset").set_axis([_OFFSET], axis=1).astype(float), table)
+    table = _design_table(cells, regressors, offset)
     encoding = learn_encoding(table)
     encoded, names = encode(table, encoding), [name for name in encoding.names if name != _OFFSET]
     encoded = encoded if offset is None else encoded.with_fixed(1, 1.0)
@@ -144,11 +135,8 @@ def glm(
     if np.isnan(alpha).any():
         raise InputError("theta is missing for some genes. Give a value for each, or leave those genes out.")
     with cells.by_gene(runner) as genes:
-        by_gene = (
-            np.ones(len(alpha), bool),
-            alpha,
-            regression.flat_start(genes.totals.mean, np.eye(len(names))[0]),
-        )
+        start = regression.flat_start(genes.totals.mean, np.eye(len(names))[0])
+        by_gene = np.ones(len(alpha), bool), alpha, start
         beta, converged = genes.map("fitting", regression.fit, regression.cost, by_gene)
     recipe = Recipe(
         np.arange(len(beta)), beta, alpha, np.full((len(beta), 2), np.nan), encoded, 0.0, math.inf
@@ -199,6 +187,19 @@ def _open(counts: Any, table: Any, gene_axis: int | None) -> tuple[Cells, bool]:
     if not isinstance(cells.matrix, Compressed):
         raise InputError("glm and theta_ml take counts in memory. Load them with read_counts.")
     return cells, is_vector
+
+
+def _design_table(cells: Cells, regressors: Any, offset: Any) -> pd.DataFrame:
+    """The offset, if any, and then the regressors without a column of ones."""
+    table = cells.columns([] if regressors is None else regressors, "regressors")
+    ones = [name for name, column in table.items() if column.dtype.kind in "iuf" and (column == 1).all()]
+    table = table.drop(columns=ones)
+    if offset is None:
+        return table
+    offsets = cells.columns(offset, "offset")
+    if [dtype.kind in "iuf" for dtype in offsets.dtypes] != [True]:
+        raise InputError("offset is not one column of numbers. Give one number for each observation.")
+    return side_by_side(offsets.set_axis([_OFFSET], axis=1), table)
 
 
 def _log_means(mu: Any, cells: Cells, is_vector: bool) -> np.ndarray:

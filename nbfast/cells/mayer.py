@@ -26,6 +26,7 @@ CLIP = 30.0
 MIN_CELLS, MIN_SHARE = 3, 0.005
 
 WIDEST_SPAN = 2.0  # Every gene has weight everywhere.
+MAX_LOG_VARIANCE = 100  # Wild counts can collapse theta.ml, and the curve would then overflow.
 
 
 class _Final(NamedTuple):
@@ -106,9 +107,8 @@ def regularized_nb(
                     f"theta has no value for {counted(int(lacking.sum()), 'gene')}, so theirs is estimated."
                 )
             own = genes.map("Poisson fits", poisson_and_theta, regression.cost, (kept, own.beta), regression)
-            final_theta[lacking] = regularized_theta(totals.mean[kept], own.theta[kept], min_theta)[
-                lacking[kept]
-            ]
+            estimated = regularized_theta(totals.mean[kept], own.theta[kept], min_theta)
+            final_theta[lacking] = estimated[lacking[kept]]
         final = genes.map("NB fits", _fit_nb, regression.cost, (kept, own.beta, 1 / final_theta), regression)
 
     parameters = Parameters(encoding, tuple(derived), final.beta, final.log_moments, 0.0, CLIP)
@@ -135,7 +135,7 @@ def regularized_theta(mean: np.ndarray, own_theta: np.ndarray, min_theta: float)
             "Too few genes differ in mean for a local curve of variance, so one curve is fitted to all."
         )
         curve = loess(x, y, WIDEST_SPAN)
-    excess = 10 ** curve.predict(np.clip(log_mean, x.min(), x.max())) - mean
+    excess = 10 ** np.minimum(curve.predict(np.clip(log_mean, x.min(), x.max())), MAX_LOG_VARIANCE) - mean
     # A curve at or below the mean says that there is no overdispersion.
     return np.maximum(np.divide(mean**2, excess, out=np.full(len(mean), np.inf), where=excess > 0), min_theta)
 
@@ -155,7 +155,7 @@ def _fit_nb(
     for gene in np.flatnonzero(genes & ~converged):
         y = counts[slice(gene, gene + 1)].to_scipy().toarray()[0]
         log_moments[gene] = np.log10(y + 1.0).mean(), np.log10(y + 1.0).std(ddof=1) or 1.0
-        values = scaled_logs(y, *log_moments[gene], CLIP)
+        values = scaled_logs(y, log_moments[gene], CLIP)
         sums[gene] = values.sum(), (values**2).sum()
     return _Final(beta, sums, log_moments)
 
@@ -174,6 +174,4 @@ def _requested(cells: Cells, regressors: Any, extra: Any) -> tuple[pd.DataFrame,
 def _without_constant_defaults(table: pd.DataFrame, derived: list[str]) -> tuple[pd.DataFrame, list[str]]:
     """Cells that were downsampled to one depth leave nothing to regress on."""
     constant = [name for name in derived if np.ptp(table[name].to_numpy()) == 0]
-    return table.drop(columns=constant) if constant else table, [
-        name for name in derived if name not in constant
-    ]
+    return table.drop(columns=constant), [name for name in derived if name not in constant]

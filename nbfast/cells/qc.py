@@ -114,9 +114,8 @@ def cell_qc(
     judgements = judge(table)
     failed_rule = np.select([j.failed for j in judgements], [j.rule.number for j in judgements], 0)
     reasons = pd.Categorical.from_codes(failed_rule, ["kept", *(rule.reason for rule in RULES)])
-    for place, item in enumerate(
-        {"keep": failed_rule == 0, "failed_rule": failed_rule, "reason": reasons}.items()
-    ):
+    verdicts = {"keep": failed_rule == 0, "failed_rule": failed_rule, "reason": reasons}
+    for place, item in enumerate(verdicts.items()):
         table.insert(place, *item)
     skipped = sorted({rule.number for rule in RULES} - {j.rule.number for j in judgements})
     table.attrs["skipped_rules"] = skipped
@@ -192,7 +191,7 @@ def _metrics_table(metrics: Any) -> pd.DataFrame | None:
 def _known_columns(
     counts: Any, metrics: pd.DataFrame | None, layer: str | None, gene_axis: int | None, runner: Runner
 ) -> pd.DataFrame:
-    """Put together what `obs`, the counts and the metrics say of each cell, the later outranking the earlier."""
+    """Gather what `obs`, the counts and the metrics say of each cell, the later outranking the earlier."""
     if counts is None:
         if metrics is None:
             raise InputError("cell_qc needs counts, metrics or both.")
@@ -213,7 +212,8 @@ def _numbers(column: pd.Series) -> np.ndarray:
     is_text = numbers.isna() & column.notna()
     if is_text.any():
         raise InputError(
-            f"{column.name} is {column[is_text].iloc[0]!r} for cell {str(is_text.idxmax())!r}. Give plain numbers."
+            f"{column.name} is {column[is_text].iloc[0]!r} for cell {str(is_text.idxmax())!r}. "
+            "Give plain numbers."
         )
     return numbers.to_numpy(np.float64, na_value=np.nan) if numbers.hasnans else np.array(numbers.tolist())
 

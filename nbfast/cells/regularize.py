@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
+import pandas as pd
 
 from nbfast.cells.assemble import OwnFit
 from nbfast.core.errors import InputError
@@ -18,6 +21,13 @@ EPSILON = 2.0**-52
 WIDE_BANDWIDTH = 1.0  # In decades of the mean, for genes too few or too tied to choose one from.
 
 
+class Smoothed(NamedTuple):
+    """The targets' parameters. A batch's coefficients are NaN if no source has a fit in it."""
+
+    beta: np.ndarray
+    theta: np.ndarray
+
+
 def regularize(
     own: OwnFit,
     sources: np.ndarray,
@@ -26,18 +36,21 @@ def regularize(
     geometric_mean: np.ndarray,
     batch_means: np.ndarray | None,
     drop_poisson: bool,
-) -> tuple[np.ndarray, np.ndarray] | None:
+) -> Smoothed | None:
     """Return the targets' coefficients and theta from the sources' fits, or None if no source is usable.
 
-    An `unbounded` fit has a coefficient on its way to minus infinity, so it is an outlier wherever it stopped.
+    An `unbounded` coefficient is wherever its search stopped, so that gene is no source for that batch.
     """
     rows = np.flatnonzero(sources & ~np.isnan(own.theta))
     if not len(rows):
         return None
     x = np.log10(geometric_mean[rows])
     overdispersion = np.log10(1 + geometric_mean[rows] / np.maximum(own.theta[rows], MIN_THETA))
-    values = np.column_stack([overdispersion, own.beta[rows]])
-    usable = ~outliers(x, values) & ~unbounded[rows]
+    n_batches = 1 if batch_means is None else batch_means.shape[1]
+    is_lost = unbounded[rows].reshape(len(rows), n_batches, -1).any(axis=2)
+    beta = np.where(np.repeat(is_lost, own.beta.shape[1] // n_batches, axis=1), np.nan, own.beta[rows])
+    values = np.column_stack([overdispersion, beta])
+    usable = ~outliers(x, values) & ~np.isnan(beta).all(axis=1)
     if drop_poisson:
         usable &= np.isfinite(own.theta[rows]) & targets[rows]
     if not usable.any():
@@ -50,27 +63,31 @@ def regularize(
     if batch_means is None:
         beta = smooth[:, 1:]
     else:
-        by_batch = zip(batch_means.T, np.hsplit(values[:, 1:], batch_means.shape[1]), strict=True)
+        by_batch = zip(batch_means.T, np.hsplit(values[:, 1:], n_batches), strict=True)
         beta = np.hstack(
             [_smooth_batch(means[rows], part, means[targets], bandwidth) for means, part in by_batch]
         )
     excess = 10 ** smooth[:, 0] - 1
-    return beta, np.divide(geometric_mean[targets], excess, out=np.full(len(at), np.inf), where=excess > 0)
+    theta = np.divide(geometric_mean[targets], excess, out=np.full(len(at), np.inf), where=excess > 0)
+    return Smoothed(beta, theta)
 
 
 def outliers(x: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Mark the genes with a value far from those of similar x, on both of two staggered grids."""
     width = np.ptp(x) * _bandwidth(x) / 2 or 1.0
     position = (x - (x.min() - 10 * EPSILON)) / width
-    grids = [np.unique(np.ceil(position + shift), return_inverse=True)[1] for shift in (0, 0.5)]
+    grids = [np.ceil(position + shift) for shift in (0, 0.5)]
     is_outlier = np.zeros(len(x), bool)
     for column in values.T:
-        if np.ptp(column) > 0:
-            is_outlier |= np.minimum(*(_robust_scores(column, bins) for bins in grids)) > OUTLIER_SCORE
+        known = np.flatnonzero(~np.isnan(column))
+        if len(known) and np.ptp(column[known]) > 0:
+            scores = [_robust_scores(column[known], bins[known]) for bins in grids]
+            is_outlier[known] |= np.minimum(*scores) > OUTLIER_SCORE
     return is_outlier
 
 
 def _robust_scores(values: np.ndarray, bins: np.ndarray) -> np.ndarray:
+    bins = pd.factorize(bins)[0]
     distances = np.abs(values - _bin_medians(values, bins))
     return distances / (MAD_TO_SD * _bin_medians(distances, bins) + EPSILON)
 
@@ -106,6 +123,10 @@ def _smooth(x: np.ndarray, values: np.ndarray, at: np.ndarray, bandwidth: float)
 def _smooth_batch(
     means: np.ndarray, values: np.ndarray, target_means: np.ndarray, bandwidth: float
 ) -> np.ndarray:
+    known = ~np.isnan(values[:, 0])
+    if not known.any():
+        return np.full((len(target_means), values.shape[1]), np.nan)
+    means, values = means[known], values[known]
     least = means[means > 0].min() if means.any() else 1.0
     return _smooth(
         np.log10(np.maximum(means, least)), values, np.log10(np.maximum(target_means, least)), bandwidth

@@ -29,6 +29,9 @@ DEPTH_SLOPE = math.log(10)  # v2 takes a gene's mean to be proportional to depth
 MIN_OVERDISPERSED_MEAN = 0.001
 SDS_PER_TYPICAL_COUNT = 5  # v2's floor on the variance keeps a typical count's residual under this.
 
+# A normal prior of SD 1 on a level's log fold change: it holds an empty level, and yields to a few counts.
+LEVEL_RIDGE = 1.0
+
 
 def sctransform(
     counts: Any,
@@ -80,6 +83,11 @@ def sctransform(
         totals = genes.totals
         kept = genes_to_model(totals, min_cells)
         table = side_by_side(derive(derived, totals, known.index), known, batches)
+        if np.ptp(totals.cell_umis) == 0 and (flavor == "v1" or batch is not None):
+            raise InputError(
+                f"Every cell has {totals.cell_umis[0]:,} UMIs, so no slope of depth can be fitted. Use "
+                "flavor='v2' without batch, which fixes the slope, or regularized_nb."
+            )
         encoding = learn_encoding(table, next(iter(batches), None))
         regression = Regression.of(encode(table, encoding))
 
@@ -93,7 +101,8 @@ def sctransform(
         drop_poisson = flavor == "v2" and encoding.batch is None
         smooth = regularize(own, shared, regression.is_unbounded(own.beta), smoothed, *means, drop_poisson)
         if smooth is not None:
-            beta[smoothed], theta[smoothed] = smooth
+            beta[smoothed] = np.where(np.isnan(smooth.beta), beta[smoothed], smooth.beta)
+            theta[smoothed] = smooth.theta
 
         min_variance = (_median_count(genes, kept) / SDS_PER_TYPICAL_COUNT) ** 2 if flavor == "v2" else 0.0
         clip = math.sqrt(len(table))
@@ -122,36 +131,52 @@ def _batch_column(cells: Cells, batch: Any) -> pd.DataFrame:
 def _fit_v1(genes: ByGene, kept: np.ndarray, encoding: Encoding, regression: Regression) -> OwnFit:
     check_rank(regression.regressors, encoding.names)
     start = regression.flat_start(genes.totals.mean, encoding.intercepts)
-    return genes.map("Poisson fits", poisson_and_theta, regression.cost, (kept, start), regression)
+    own = genes.map("Poisson fits", poisson_and_theta, regression.cost, (kept, start), regression)
+    return _hold_empty_levels(genes, own, regression, encoding.intercepts, encoding.contrasts)
 
 
 def _fit_v2(
     genes: ByGene, kept: np.ndarray, encoding: Encoding, regression: Regression
 ) -> tuple[OwnFit, np.ndarray, np.ndarray]:
     """Return the genes' own fits, those that have one, and those that are taken as Poisson."""
-    totals, intercepts = genes.totals, encoding.intercepts
+    totals, intercepts, contrasts = genes.totals, encoding.intercepts, encoding.contrasts
     overdispersed = kept & (totals.variance > totals.mean)
     if encoding.batch is not None:
         # With batches, sctransform frees the slope of depth and sets no gene aside as Poisson.
         check_rank(regression.regressors, encoding.names)
         own = fit_gamma_poisson(genes, overdispersed, regression, intercepts, 1.0)
+        own = _hold_empty_levels(genes, own, regression, intercepts, contrasts)
         return own, overdispersed, np.zeros(len(kept), bool)
     fixed = replace(regression, regressors=regression.regressors.with_fixed(DEPTH_COLUMN, DEPTH_SLOPE))
     check_rank(fixed.regressors, [name for k, name in enumerate(encoding.names) if k != DEPTH_COLUMN])
     poisson = ~overdispersed | (totals.mean < MIN_OVERDISPERSED_MEAN)
-    own = fit_gamma_poisson(
-        genes, overdispersed, fixed, np.delete(intercepts, DEPTH_COLUMN), totals.cell_umis.mean()
-    )
+    intercepts, contrasts = np.delete(intercepts, DEPTH_COLUMN), np.delete(contrasts, DEPTH_COLUMN)
+    own = fit_gamma_poisson(genes, overdispersed, fixed, intercepts, totals.cell_umis.mean())
+    own = _hold_empty_levels(genes, own, fixed, intercepts, contrasts)
     return own._replace(beta=np.insert(own.beta, DEPTH_COLUMN, DEPTH_SLOPE, axis=1)), overdispersed, poisson
+
+
+def _hold_empty_levels(
+    genes: ByGene, own: OwnFit, regression: Regression, intercepts: np.ndarray, contrasts: np.ndarray
+) -> OwnFit:
+    """Give finite coefficients to the genes without a count in some level of a factor.
+
+    Left as they are they would swamp the smoothing. Left out, one small level would remove all rare genes.
+    """
+    if not contrasts.any():
+        return own
+    chosen = regression.is_unbounded(own.beta).any(axis=1) & ~np.isnan(own.theta)
+    held = replace(regression, ridge=LEVEL_RIDGE * contrasts)
+    by_gene = chosen, np.zeros(len(chosen)), held.flat_start(genes.totals.mean, intercepts)
+    beta, converged = genes.map("empty levels", held.fit, held.cost, by_gene)
+    return own._replace(beta=np.where(converged[:, None], beta, own.beta))
 
 
 def _poisson_model(totals: Totals, kept: np.ndarray, encoding: Encoding) -> tuple[np.ndarray, np.ndarray]:
     """Give each kept gene a fixed share of every cell's depth, and no overdispersion."""
     beta, intercepts = np.full((len(kept), len(encoding.names)), np.nan), np.flatnonzero(encoding.intercepts)
-    shares = np.zeros((kept.sum(), beta.shape[1]))
-    shares[:, intercepts] = np.log(totals.mean[kept] / (totals.genes[kept, 0].sum() / len(totals.cells)))[
-        :, None
-    ]
+    shares, umis = np.zeros((kept.sum(), beta.shape[1])), totals.genes[kept, :1]
+    shares[:, intercepts] = np.log(umis / umis.sum())
     shares[:, intercepts + DEPTH_COLUMN] = DEPTH_SLOPE
     beta[kept] = shares
     return beta, np.where(kept, np.inf, np.nan)

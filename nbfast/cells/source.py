@@ -117,8 +117,8 @@ def columns_for(cells: pd.Index, known: pd.DataFrame | None, given: Any, argumen
         if missing:
             columns = "none" if known is None else listed(known.columns, 20) or "none"
             raise InputError(
-                f"{argument} names {listed(missing)}, but the cells' columns are: {columns}. Name one of those, "
-                f"or give a value for each of the {len(cells):,} cells."
+                f"{argument} names {listed(missing)}, but the cells' columns are: {columns}. Name one of "
+                f"those, or give a value for each of the {len(cells):,} cells."
             )
         return pd.DataFrame(index=cells) if known is None else known[names].set_axis(cells)
     table = as_table(given, argument)
@@ -138,12 +138,16 @@ def as_table(given: Any, argument: str) -> pd.DataFrame:
             f"{argument} is {given!r:.60}. Give a DataFrame, a Series or column names."
         ) from None
     if isinstance(table.columns, pd.RangeIndex):
-        names = [argument] if table.shape[1] == 1 else [f"x{k + 1}" for k in table.columns]
+        names = default_names(argument, table.shape[1])
     else:
         names = [str(name) for name in table.columns]
     if len(set(names)) < len(names):
         raise InputError(f"{argument} has a column name twice: {listed(names, 20)}. Rename or drop one.")
     return table.set_axis(names, axis=1)
+
+
+def default_names(argument: str, n_columns: int) -> list[str]:
+    return [argument] if n_columns == 1 else [f"x{k + 1}" for k in range(n_columns)]
 
 
 def _holds_names(column: pd.Series, cells: pd.Index) -> bool:

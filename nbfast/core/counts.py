@@ -13,7 +13,7 @@ import pandas as pd
 
 from nbfast.core.errors import InputError, check_choice, counted, listed
 from nbfast.core.join import ids_of
-from nbfast.core.matrix import MAX_COUNT, NotACountError, is_sparse, to_compressed
+from nbfast.core.matrix import MAX_COUNT, NotACountError, is_sparse, to_compressed, turned
 
 Converted = TypeVar("Converted")
 
@@ -40,7 +40,7 @@ class Labels:
         """Find the rows of genes given by name or by a mask. A name that occurs twice gives both rows."""
         if isinstance(wanted, pd.Series) and wanted.dtype.kind == "b" and not wanted.index.equals(self.genes):
             wanted = wanted.index[wanted]
-        names = pd.Index([wanted] if isinstance(wanted, str) else wanted)
+        names = pd.Index([wanted] if np.isscalar(wanted) else wanted)
         if names.dtype.kind == "b":
             if len(names) != len(self.genes):
                 raise InputError(
@@ -54,8 +54,9 @@ class Labels:
             rows = self.genes.get_indexer_for(names.unique())
         if (rows < 0).any():
             raise InputError(
-                f"{argument} names genes that are not in the counts: {listed(names[~names.isin(self.genes)])}. "
-                f"The counts' genes are named like {listed(self.genes[:3])}."
+                f"{argument} names genes that are not in the counts: "
+                f"{listed(names[~names.isin(self.genes)])}. The counts' genes are named like "
+                f"{listed(self.genes[:3])}."
             )
         return rows
 
@@ -142,7 +143,7 @@ def view_counts(
     """Look at a DataFrame, an AnnData or an array in memory. `table`, by column, may tell the axes apart."""
     check_choice("gene_axis", gene_axis, (None, 0, 1))
     if is_anndata(counts):
-        return view_anndata(counts, unit, anndata_matrix(counts, layer).T)
+        return view_anndata(counts, unit, turned(anndata_matrix(counts, layer)))
     if layer is not None:
         raise InputError(f"layer is {layer!r}, but only an AnnData has layers. Leave it out.")
     if isinstance(counts, pd.DataFrame):
@@ -156,7 +157,7 @@ def view_counts(
             gene_axis = _gene_axis_by_length(values.shape, table, unit)
     labels = checked_labels(axes[gene_axis], axes[1 - gene_axis], unit, gene_axis == 0)
     if gene_axis == 1:
-        return Counts(values.T, labels)
+        return Counts(turned(values), labels)
     extras = vars(counts) if isinstance(counts, pd.DataFrame) else {}
     return Counts(values, labels, annotations=extras.get("annotations"), lengths=extras.get("lengths"))
 
@@ -222,14 +223,15 @@ def _frame_values(frame: pd.DataFrame) -> Any:
             if is_text.any():
                 raise InputError(
                     f"Column {str(name)!r} of the counts holds text: {str(column[is_text].iloc[0])!r} in row "
-                    f"{str(is_text.idxmax())!r}. Make gene ids the index, and drop columns that are not counts."
+                    f"{str(is_text.idxmax())!r}. Make gene ids the index, and drop columns that are not "
+                    "counts."
                 )
     return frame.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def _array_values(counts: Any) -> Any:
     if isinstance(counts, np.ma.MaskedArray):
-        counts = counts.astype(np.float64).filled(np.nan)
+        counts = np.ma.filled(counts.astype(np.float64), np.nan)
     try:
         values = counts if is_sparse(counts) else np.asarray(counts)
     except ValueError:

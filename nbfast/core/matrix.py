@@ -61,6 +61,13 @@ def is_sparse(values: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
 
 
+def turned(values: Any) -> Any:
+    """Transpose a dense or sparse matrix that has not been checked yet."""
+    if is_sparse(values):
+        _check_structure(values)
+    return values.T
+
+
 def to_dense(values: np.ndarray) -> np.ndarray:
     """Copy a dense matrix of counts to C-ordered int32."""
     counts = np.empty(values.shape, np.int32)
@@ -79,9 +86,11 @@ def to_compressed(
     """Copy a dense or sparse matrix of counts, or some of its rows and columns, to compressed rows."""
     from scipy.sparse import csr_array
 
-    by_column = (
-        values.format == "csc" if is_sparse(values) else abs(values.strides[0]) < abs(values.strides[1])
-    )
+    if is_sparse(values):
+        _check_structure(values)
+        by_column = values.format == "csc"
+    else:
+        by_column = abs(values.strides[0]) < abs(values.strides[1])
     lines, wanted = (values.T, (columns, rows)) if by_column else (values, (rows, columns))
     indptr, indices, data = _checked_parts(lines) if is_sparse(lines) else compress(lines)
     matrix = csr_array((_as_kernel_type(data), indices, indptr), shape=lines.shape)
@@ -143,21 +152,32 @@ def _from_scipy(matrix: Any) -> Compressed:
 
 
 def _checked_parts(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """SciPy's own routines trust these arrays as much as our kernels do, so check before either runs."""
-    if matrix.format == "coo":
-        for coordinates, size in zip(matrix.coords, matrix.shape, strict=True):
-            _check_indices(coordinates, size)
     if matrix.format != "csr":
         # Repeated entries are summed, which could overflow a narrow type.
         matrix = matrix.astype(np.float64).tocsr()
-    indptr, indices, data = matrix.indptr, matrix.indices, matrix.data
-    n_entries = min(len(indices), len(data))
-    is_ordered = len(indptr) == matrix.shape[0] + 1 and (indptr[1:] >= indptr[:-1]).all()
-    if not is_ordered or indptr[0] != 0 or indptr[-1] > n_entries:
-        raise InputError("The sparse matrix is damaged: its indptr does not fit its entries. Make it again.")
-    indices, data = indices[: indptr[-1]], data[: indptr[-1]]
+    indices, data = matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz]
     _check_indices(indices, matrix.shape[1])
-    return _narrowed(indptr), indices.astype(np.int32, copy=False), data
+    return _narrowed(matrix.indptr), indices.astype(np.int32, copy=False), data
+
+
+def _check_structure(matrix: Any) -> None:
+    """Check all that SciPy trusts when it turns or converts a matrix. Turning CSR or CSC reads no index."""
+    if matrix.format == "coo":
+        for coordinates, size in zip(matrix.coords, matrix.shape, strict=True):
+            if len(coordinates) != len(matrix.data):
+                raise InputError("The sparse matrix is damaged: its parts differ in length. Make it again.")
+            _check_indices(coordinates, size)
+    elif matrix.format in ("csr", "csc", "bsr"):
+        shape = matrix.shape[::-1] if matrix.format == "csc" else matrix.shape
+        n_lines, size = np.floor_divide(shape, getattr(matrix, "blocksize", 1))
+        indptr = matrix.indptr
+        is_ordered = len(indptr) == n_lines + 1 and indptr[0] == 0 and (indptr[1:] >= indptr[:-1]).all()
+        if not (is_ordered and indptr[-1] <= len(matrix.indices) == len(matrix.data)):
+            raise InputError(
+                "The sparse matrix is damaged: its indptr does not fit its entries. Make it again."
+            )
+        if matrix.format == "bsr":
+            _check_indices(matrix.indices, size)
 
 
 def _check_indices(indices: np.ndarray, size: int) -> None:

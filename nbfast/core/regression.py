@@ -35,6 +35,7 @@ class Regression:
 
     regressors: Regressors
     ladder: list[Nodes]
+    ridge: np.ndarray | float = 0.0  # The precision of a normal prior at 0, by coefficient.
 
     @classmethod
     def of(cls, regressors: Regressors) -> Regression:
@@ -59,7 +60,7 @@ class Regression:
     ) -> Fitted:
         """Maximise the likelihood at given dispersions. An alpha of 0 is Poisson."""
         beta, converged = start.copy(), np.zeros(len(start), np.uint8)
-        method, waiting = Method(np.zeros(start.shape[1])), genes.copy()
+        method, waiting = Method(np.zeros(start.shape[1]) + self.ridge), genes.copy()
         slope = self._slopes(beta)
         for nodes in self.ladder:
             chosen = np.flatnonzero(waiting & ~(slope > nodes.reach))
@@ -105,9 +106,10 @@ class Regression:
         return sums
 
     def is_unbounded(self, beta: np.ndarray) -> np.ndarray:
-        """Mark the fits in which a whole stratum's means have run to 0, for want of any count."""
+        """Mark the coefficients that bear on a stratum whose means have run to 0, for want of any count."""
         pieces = split_evenly(len(beta), TERMS_PER_PIECE // self.regressors.loadings[..., 0].size)
-        return np.concatenate([self._terms(beta[piece])[:, 0].min(axis=0) < VANISHED for piece in pieces])
+        bears_on = self.regressors.loadings.any(axis=1).astype(np.float32)
+        return np.concatenate([(self._terms(beta[p])[:, 0].T < VANISHED) @ bears_on > 0 for p in pieces])
 
     def _assign(self, genes: np.ndarray, slope: np.ndarray) -> Iterator[tuple[Nodes, np.ndarray]]:
         for nodes in self.ladder:

@@ -79,6 +79,15 @@ class Encoding:
         """Mark each batch's intercept among the coefficients."""
         return np.arange(len(self.names)) % len(self.batch_names) == 0
 
+    @property
+    def contrasts(self) -> np.ndarray:
+        """Mark the coefficients that set a level against its factor's first."""
+        marks = [False]
+        for name, levels in self.levels.items():
+            if name != self.batch:
+                marks += [False] if levels is None else [True] * (len(levels) - 1)
+        return np.resize(marks, len(self.names))
+
     def whiten(self, numbers: np.ndarray) -> np.ndarray:
         """Turn rows of numeric regressors into z. A cell's bits do not depend on its place."""
         z = numbers - self.centre[:, None]
@@ -148,8 +157,9 @@ def learn_encoding(table: pd.DataFrame, batch: str | None = None) -> Encoding:
     if len(encoding.batch_names) * (len(encoding.factors[batch]) if batch else 1) > MAX_COEFFICIENTS:
         name = max(encoding.factors or levels, key=lambda name: len(levels[name] or ()))
         raise InputError(
-            f"The regressors need more than {MAX_COEFFICIENTS:,} coefficients, which is the limit; {name!r} has "
-            f"{counted(len(levels[name] or ()), 'level')}. Drop it, or convert it if it is a number."
+            f"The regressors need more than {MAX_COEFFICIENTS:,} coefficients, which is the limit; "
+            f"{name!r} has {counted(len(levels[name] or ()), 'level')}. Drop it, or convert it if it "
+            "is a number."
         )
     return encoding
 

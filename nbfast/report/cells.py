@@ -171,7 +171,7 @@ def _normalization(model: CellModel) -> Normalization:
         int(is_variable.sum()),
         int((genes["status"] == "fit_failed").sum()),
         model.method == "mayer" and bool(genes["raw_theta"].isna().all()),
-        [REGRESSORS.get(name, f"“{name}”") for name in model.regressors],
+        [REGRESSORS.get(name, f"“{name}”") for name in model.regressors if name != model.batch],
         pictures,
         remarks,
         _gene_table(genes, is_variable),

@@ -45,6 +45,13 @@ def test_methods_follow_the_model():
     assert "theta was supplied" in Page(cell_report(model=nbfast.regularized_nb(counts, theta=10))).text
 
 
+def test_the_batch_is_not_called_a_regressor():
+    counts = umi_counts()
+    lanes = pd.Series(np.arange(counts.shape[1]) % 2, counts.columns, name="lane")
+    text = Page(cell_report(model=nbfast.sctransform(counts, batch=lanes))).text
+    assert "on log10 of total UMIs, with separate coefficients for each level of “lane”, and with no" in text
+
+
 def test_counts_that_cannot_be_read_cost_one_picture(tmp_path):
     write_cells(tmp_path / "cells.h5ad")
     model = nbfast.regularized_nb(tmp_path / "cells.h5ad")
