@@ -72,6 +72,14 @@ def test_sheet_in_reverse_order_with_ids_in_its_last_column(run, bulk):
     assert_holds("results.tsv", nbfast.deseq(*bulk, DESIGN).results())
 
 
+@pytest.mark.parametrize("stray", ["DRÜG", "dru\u0308g", "\uff44rüg"])
+def test_a_level_that_only_looks_different_is_no_group_of_its_own(refused, bulk, stray):
+    samples = bulk[1].replace("drug", "drüg")
+    samples.loc["s4", "condition"] = stray
+    samples.to_csv("samples.csv")
+    assert "Spell them alike" in refused(DESEQ)
+
+
 def test_a_file_for_each_sample_loses_its_summary_rows(run, bulk):
     for name, column in bulk[0].items():
         Path(f"{name}.txt").write_text(column.to_csv(sep="\t", header=False) + "__no_feature\t99999\n")

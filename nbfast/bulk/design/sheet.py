@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -157,12 +158,12 @@ def _factor(expression: Expression, column: pd.Series, *, is_declared: bool) -> 
 def _check_spelling(factor: Factor, *, exactly: bool) -> None:
     seen: dict[str, str] = {}
     for level in factor.levels:
-        key = level if exactly else level.strip().casefold()
+        key = level if exactly else unicodedata.normalize("NFKC", level).strip().casefold()
         if key in seen:
             keep = "" if seen[key] == level else f", or write C({quoted(factor.name)}) to keep them apart"
             raise InputError(
                 f"Column {factor.name!r} has the levels {seen[key]!r} and {level!r}, which are the same "
-                f"but for letter case, spaces or type. Spell them alike{keep}."
+                f"but for letter case, Unicode form, spaces or type. Spell them alike{keep}."
             )
         seen[key] = level
 
