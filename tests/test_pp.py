@@ -79,11 +79,13 @@ def whole_workflow(adata):
     pp.cell_cycle(adata)
     pp.regularized_nb(adata, extra_regressors="cell_cycle", key_added="mayer")
     pp.sctransform(adata, n_top_genes=500, subset=True)
-    return adata
 
 
 def test_writes_and_runs_again(tmp_path):
-    adata = whole_workflow(nbfast.datasets.pbmc())
+    adata = nbfast.datasets.pbmc()
+    # Some versions of anndata do not write the string type of pandas 3, so pp must not bring it in.
+    adata.obs, adata.var = (pd.DataFrame(index=t.index.astype(object)) for t in (adata.obs, adata.var))
+    whole_workflow(adata)
     adata.write_h5ad(tmp_path / "cells.h5ad")
     read = anndata.read_h5ad(tmp_path / "cells.h5ad")
     np.testing.assert_array_equal(read.layers["residuals"], adata.layers["residuals"])

@@ -105,7 +105,7 @@ def residual_chunks(stored: StoredCells, recipe: Recipe) -> tuple[list[Chunk], R
 def chunk_residuals(
     chunk: Chunk, recipe: Recipe, dtype: np.dtype, labels: Labels, source: Any = None
 ) -> np.ndarray:
-    """Return cells by genes, given the chunk's own recipe and labels, and its counts if Dask has computed them."""
+    """Return cells by genes, given the chunk's own recipe and labels, and any counts that Dask computed."""
     with Counts(None, labels).naming_faults():
         counts = replace(chunk, source=chunk.source if source is None else source, first=0).load()
     return dense_residuals(counts, recipe, dtype, Runner()).T
