@@ -20,7 +20,7 @@ static inline int highest_cpu_level(void) {
 static inline int openmp_threads(void) { return omp_get_max_threads(); }
 #else
 #define HAS_OPENMP 0
-static inline int openmp_threads(void) { return 1; }
+static inline int openmp_threads(void) { return 0; } /* no opinion */
 #endif
 
 /* End the idle threads. A child forked while they exist hangs in its first parallel loop. */

@@ -18,6 +18,7 @@ BANDWIDTH_FACTOR = 3
 MAD_TO_SD = 1.4826
 EPSILON = 2.0**-52
 
+FULL_BIN = 20  # genes: enough for a share to mean something
 WIDE_BANDWIDTH = 1.0  # In decades of the mean, for genes too few or too tied to choose one from.
 
 
@@ -39,7 +40,8 @@ def regularize(
 ) -> Smoothed | None:
     """Return the targets' coefficients and theta from the sources' fits, or None if no source is usable.
 
-    An `unbounded` coefficient is wherever its search stopped, so that gene is no source for that batch.
+    An `unbounded` coefficient is wherever its search stopped. If such are rare their genes are outliers, as
+    in R. Otherwise that would leave too few, and a gene is lost only to the batch concerned.
     """
     rows = np.flatnonzero(sources & ~np.isnan(own.theta))
     if not len(rows):
@@ -48,9 +50,11 @@ def regularize(
     overdispersion = np.log10(1 + geometric_mean[rows] / np.maximum(own.theta[rows], MIN_THETA))
     n_batches = 1 if batch_means is None else batch_means.shape[1]
     is_lost = unbounded[rows].reshape(len(rows), n_batches, -1).any(axis=2)
+    is_dropped = is_lost.any(axis=1) & are_rare(x, unbounded[rows])
+    is_lost[is_dropped] = False
     beta = np.where(np.repeat(is_lost, own.beta.shape[1] // n_batches, axis=1), np.nan, own.beta[rows])
     values = np.column_stack([overdispersion, beta])
-    usable = ~outliers(x, values) & ~np.isnan(beta).all(axis=1)
+    usable = ~outliers(x, values) & ~np.isnan(beta).all(axis=1) & ~is_dropped
     if drop_poisson:
         usable &= np.isfinite(own.theta[rows]) & targets[rows]
     if not usable.any():
@@ -72,10 +76,24 @@ def regularize(
     return Smoothed(beta, theta)
 
 
+def are_rare(x: np.ndarray, unbounded: np.ndarray) -> bool:
+    """Whether most genes of every mean have each coefficient bounded, so that the outlier rule can work."""
+    if not unbounded.any():
+        return True
+    bins = np.ceil(_position(x)).astype(np.intp)
+    sizes = np.bincount(bins)
+    is_most = [2 * np.bincount(bins, column) >= sizes for column in unbounded.T]
+    return not np.any(is_most & (sizes >= FULL_BIN)) and unbounded.mean(axis=0).max() < 0.5
+
+
+def _position(x: np.ndarray) -> np.ndarray:
+    """Measure x in widths of the outlier rule's bins."""
+    return (x - (x.min() - 10 * EPSILON)) / (np.ptp(x) * _bandwidth(x) / 2 or 1.0)
+
+
 def outliers(x: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Mark the genes with a value far from those of similar x, on both of two staggered grids."""
-    width = np.ptp(x) * _bandwidth(x) / 2 or 1.0
-    position = (x - (x.min() - 10 * EPSILON)) / width
+    position = _position(x)
     grids = [np.ceil(position + shift) for shift in (0, 0.5)]
     is_outlier = np.zeros(len(x), bool)
     for column in values.T:

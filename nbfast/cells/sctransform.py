@@ -13,7 +13,7 @@ from nbfast.cells.assemble import OwnFit, finished_model, genes_to_model, poisso
 from nbfast.cells.covariates import derive, gather, side_by_side
 from nbfast.cells.gamma_poisson import fit_gamma_poisson
 from nbfast.cells.model import CellModel, Parameters
-from nbfast.cells.regularize import regularize
+from nbfast.cells.regularize import are_rare, regularize
 from nbfast.cells.source import Cells
 from nbfast.core.errors import InputError, check_choice
 from nbfast.core.matrix import Compressed
@@ -159,13 +159,16 @@ def _fit_v2(
 def _hold_empty_levels(
     genes: ByGene, own: OwnFit, regression: Regression, intercepts: np.ndarray, contrasts: np.ndarray
 ) -> OwnFit:
-    """Give finite coefficients to the genes without a count in some level of a factor.
+    """Give finite coefficients to the genes without a count in some level of a factor, if they are many.
 
     Left as they are they would swamp the smoothing. Left out, one small level would remove all rare genes.
     """
     if not contrasts.any():
         return own
-    chosen = regression.is_unbounded(own.beta).any(axis=1) & ~np.isnan(own.theta)
+    unbounded, fitted = regression.is_unbounded(own.beta), ~np.isnan(own.theta)
+    if are_rare(np.log10(genes.totals.geometric_mean[fitted]), unbounded[fitted]):
+        return own
+    chosen = unbounded.any(axis=1) & fitted
     held = replace(regression, ridge=LEVEL_RIDGE * contrasts)
     by_gene = chosen, np.zeros(len(chosen)), held.flat_start(genes.totals.mean, intercepts)
     beta, converged = genes.map("empty levels", held.fit, held.cost, by_gene)

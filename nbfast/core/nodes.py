@@ -140,8 +140,10 @@ class _Boxes:
         while True:
             spaced = np.linspace(0, 1, n_candidates) ** 2 * (len(cells) - 1)
             chosen = inward[np.unique(spaced.astype(np.intp))] if n_candidates < len(cells) else inward
-            shares, error = nnls(self._basis(z[:, chosen]), moments, maxiter=100 * len(self.powers))
-            if error < MOMENT_TOLERANCE:
+            basis = self._basis(z[:, chosen])
+            shares = nnls(basis, moments, maxiter=100 * len(self.powers))[0]
+            # SciPy 1.15 sometimes reports an error of 0 when there is one.
+            if np.linalg.norm(basis @ shares - moments) < MOMENT_TOLERANCE:
                 return cells[chosen[shares > 0]], shares[shares > 0] * weight.sum()
             if chosen is inward:
                 return cells, weight

@@ -41,7 +41,7 @@ def resolve_threads(threads: int | None) -> int:
     if _Fork.is_stuck_child:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return int(min(threads or min(machine.default_threads(), _cpu_quota()), cores))
+    return int(min(threads or min(machine.default_threads() or cores, _cpu_quota()), cores))
 
 
 @cache

@@ -16,7 +16,7 @@ import pandas as pd
 
 from nbfast.core.counts import Counts, anndata_matrix, checked_labels, is_anndata, symbols_in, view_anndata
 from nbfast.core.errors import InputError, listed, log
-from nbfast.core.matrix import Compressed, NotACountError, to_compressed
+from nbfast.core.matrix import Compressed, NotACountError, to_compressed, turned
 from nbfast.core.runner import split
 from nbfast.io.files import PathLike, existing, reading
 
@@ -87,7 +87,7 @@ class Chunk:
         elif self.is_dask:
             matrix = matrix.compute(scheduler="synchronous")
         try:
-            return to_compressed(matrix.T, self.genes, self.cells)
+            return to_compressed(turned(matrix), self.genes, self.cells)
         except NotACountError as error:
             raise NotACountError(error.value, error.row, error.column + self.first) from None
 
@@ -242,7 +242,7 @@ def _stored_matrix(matrix: Any, element: Element) -> Any:
         from anndata.io import read_elem
 
         log.info(f"{element.path} is stored by gene (CSC), so it is read whole.")
-        return read_elem(matrix).T
+        return turned(read_elem(matrix))
     indptr = matrix["indptr"][:].astype(np.int64)
     sizes, n_entries = np.diff(indptr), min(matrix[name].shape[0] for name in ("data", "indices"))
     if len(sizes) != n_cells or (sizes < 0).any() or indptr[0] != 0 or indptr[-1] > n_entries:
@@ -271,7 +271,7 @@ def _open_backed(adata: Any, unit: str) -> Counts | None:
     if _is_replaced(parent, path) or (len(whole.labels.columns), len(whole.labels.genes)) != parent.shape:
         raise InputError(f"{path} has changed since it was opened. Open it again.")
     if not is_stored(whole):
-        return view_anndata(adata, unit, adata.to_memory().X.T)
+        return view_anndata(adata, unit, turned(adata.to_memory().X))
     stored = whole.values
     if adata.is_view:
         # A view does not say in public which rows and columns it shows.
