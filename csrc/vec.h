@@ -36,17 +36,13 @@
 /* Aligned like a double, so that a vec may be read at any element of a NumPy array. */
 typedef double vec __attribute__((vector_size(8 * LANES), aligned(8), may_alias));
 typedef uint64_t mask __attribute__((vector_size(8 * LANES), aligned(8)));
-typedef float narrow_vec __attribute__((vector_size(4 * LANES)));
 #define LANE(v, i) ((v)[i])
 #define AS_MASK(comparison) ((mask)(comparison))
-#define NARROWED(v) __builtin_convertvector(v, narrow_vec)
 #else
 typedef double vec;
 typedef uint64_t mask;
-typedef float narrow_vec;
 #define LANE(v, i) (v)
 #define AS_MASK(comparison) (0 - (mask)(comparison))
-#define NARROWED(v) ((float)(v))
 #endif
 
 INLINE mask bits_of(vec x) { mask b; memcpy(&b, &x, sizeof b); return b; }
@@ -55,7 +51,6 @@ INLINE vec from_bits(mask b) { vec x; memcpy(&x, &b, sizeof x); return x; }
 INLINE vec splat(double x) { vec zero = {0}; return x - zero; }
 INLINE vec load(const double *p) { return *(const vec *)p; }
 INLINE void store(double *p, vec x) { *(vec *)p = x; }
-INLINE void store_float(float *p, vec x) { narrow_vec n = NARROWED(x); memcpy(p, &n, sizeof n); }
 
 INLINE mask less(vec a, vec b) { return AS_MASK(a < b); }
 INLINE mask at_least(vec a, vec b) { return AS_MASK(a >= b); }

@@ -98,9 +98,7 @@ cdef void cooks_task(
             for j in range(block.stratum_start[stratum], block.stratum_start[stratum + 1]):
                 mu = vmax(splat(min_centre), lanes.level[stratum] * lanes.factor[j])
                 residual = pearson(lanes.y[j], mu, robust, 0.0)
-                write_value(
-                    &lanes, lanes.busy, residual * residual * lanes.spare[j], &distances_out[block.samples[j], 0]
-                )
+                write_run(&lanes, residual * residual * lanes.spare[j], &distances_out[block.samples[j], 0])
 
 
 def cooks_distances(

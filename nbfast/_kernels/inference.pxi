@@ -37,9 +37,9 @@ cdef void inference_task(
             inverse += contrast[k] * solver.step[k]
         for k in range(block.layout.n_strata):
             sandwich += solver.moments[k] * solver.terms[k] * solver.terms[k]
-        write_value(&lanes, lanes.busy, solver.gain - solver.loss, likelihood_out)
-        write_value(&lanes, lanes.busy, inverse, inverse_out)
-        write_value(&lanes, lanes.busy, sandwich, sandwich_out)
+        write_run(&lanes, solver.gain - solver.loss, likelihood_out)
+        write_run(&lanes, inverse, inverse_out)
+        write_run(&lanes, sandwich, sandwich_out)
 
 
 def infer(

@@ -132,6 +132,14 @@ cdef inline void write_value(const Lanes* lanes, int chosen, vec value, double* 
     write_rows(lanes, chosen, &value, 1, values_out)
 
 
+cdef inline void write_run(const Lanes* lanes, vec value, double* values_out) noexcept nogil:
+    """Write a value for every busy lane, when all were loaded together and so hold consecutive genes."""
+    if lanes.busy == ALL_LANES:
+        store(values_out + lanes.gene[0], value)
+    else:
+        write_value(lanes, lanes.busy, value, values_out)
+
+
 cdef inline void find_levels(Lanes* lanes, const Block* block) noexcept nogil:
     """Turn the coefficients into each stratum's mean at a size factor of 1."""
     cdef int stratum

@@ -5,8 +5,6 @@
 # The part outside the bracket is linear in (y, 1). So an observation is given as a weighted count and a
 # weight: (w y, w) for a weighted sample, (0, w) for w zeros, and (y, 0) for what a count adds to a zero.
 
-cdef double POISSON = 1e-30  # As an alpha, this gives Poisson's likelihood to the last bit.
-
 
 cdef struct Term:
     vec spread     # ln(1 + alpha mu)
@@ -26,6 +24,11 @@ cdef inline Term nb_term(vec count, vec weight, vec mu, vec alpha, vec r) noexce
     term.fisher = mu * term.shrink
     term.curvature = (weight + alpha * count) * term.fisher * term.shrink
     return term
+
+
+cdef inline Term poisson_term(vec count, vec weight, vec mu) noexcept nogil:
+    """The limit of nb_term as alpha goes to 0."""
+    return Term(splat(0.0), weight * mu, count - weight * mu, mu, weight * mu, splat(1.0))
 
 
 cdef inline vec theta_score(const Term* term, vec weight, vec alpha) noexcept nogil:

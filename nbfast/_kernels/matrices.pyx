@@ -14,6 +14,7 @@ ctypedef fused stored:
 
 cdef enum:
     N_LOGS = 256
+    BAND = 256  # Rows turned at a time: long runs to read, and few enough lines written to stay cached.
 
 # Logarithms are summed as whole multiples of this, so that the sum does not depend on the order of cells.
 LOG_UNIT = 2.0**-32
@@ -25,24 +26,45 @@ for _count in range(N_LOGS):
 cdef double LARGEST_COUNT = 2147483647
 
 
-def convert_counts(const number[::1] values, int[::1] counts_out):
-    """Copy values as counts. Return the position of the first that is not a count, or -1."""
-    cdef Py_ssize_t i, n = values.shape[0], first_bad = -1
-    cdef bint all_good = True
-    cdef number value
+cdef inline int as_count(number value) noexcept nogil:
+    """Give a count's own value, and for anything else some other value."""
+    if number is float or number is double:
+        return <int>(value if (value >= 0) & (value < LARGEST_COUNT + 1) else 0)
+    else:
+        return value & 0x7fffffff
+
+
+cdef inline bint convert_run(
+    const number* values, Py_ssize_t step, Py_ssize_t n, int* counts_out, Py_ssize_t step_out
+) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int count, any_bad = 0
+    for i in range(n):
+        count = as_count(values[i * step])
+        counts_out[i * step_out] = count
+        any_bad |= <number>count != values[i * step]
+    return any_bad
+
+
+def convert_counts(const number[:, :] values, int[:, ::1] counts_out):
+    """Copy values, laid out in any order, as counts. Return whether all of them are."""
+    cdef Py_ssize_t n_rows = values.shape[0], n_columns = values.shape[1], row, column, band
+    cdef Py_ssize_t row_step = values.strides[0] // <Py_ssize_t>sizeof(number)
+    cdef bint any_bad = False
+    if not n_columns:
+        return True
     with nogil:
-        for i in range(n):
-            value = values[i]
-            if number is float or number is double:
-                counts_out[i] = <int>(value if (value >= 0) & (value < LARGEST_COUNT + 1) else 0)
-            else:
-                counts_out[i] = value & 0x7fffffff
-            all_good &= <number>counts_out[i] == value
-        if not all_good:
-            first_bad = 0
-            while <number>counts_out[first_bad] == values[first_bad]:
-                first_bad += 1
-    return first_bad
+        if values.strides[1] == sizeof(number):
+            for row in range(n_rows):
+                any_bad |= convert_run(&values[row, 0], 1, n_columns, &counts_out[row, 0], 1)
+        else:
+            for band in range((n_rows + BAND - 1) // BAND):
+                row = band * BAND
+                for column in range(n_columns):
+                    any_bad |= convert_run(
+                        &values[row, column], row_step, min(n_rows - row, BAND), &counts_out[row, column], n_columns
+                    )
+    return not any_bad
 
 
 def compress(const number[:, ::1] dense, int[::1] indptr_out, int[::1] indices_out, number[::1] data_out):
@@ -69,6 +91,20 @@ def count_nonzeros(const int[:, ::1] dense, int[::1] by_row_out):
             for column in range(dense.shape[1]):
                 n += dense[row, column] != 0
             by_row_out[row] = n
+
+
+def pack_rows(const int[:, ::1] dense, const Py_ssize_t[::1] rows, long long[::1] keys_out):
+    """Pack each chosen row of small counts into one number. Rows that do not fit get distinct negative ones."""
+    cdef Py_ssize_t i, column
+    cdef int n_bits = min(63 // dense.shape[1], 30), every_bit
+    cdef unsigned long long key
+    with nogil:
+        for i in range(rows.shape[0]):
+            key, every_bit = 0, 0
+            for column in range(dense.shape[1]):
+                key = key << n_bits | <unsigned int>dense[rows[i], column]
+                every_bit |= dense[rows[i], column]
+            keys_out[i] = -1 - i if every_bit >> n_bits else <long long>key
 
 
 def summarize(

@@ -1,39 +1,60 @@
 # IRLS on sparse counts, one gene at a time.
 
+cdef enum:
+    FEW_TERMS = 4  # The sums of up to this many terms stay in registers.
+    FEW_SUMS = 14  # their scores and moments
+
+
 cdef inline void sum_points(
-    Solver* solver, const Points* points, int n_strata, int n_terms, vec alpha, vec r, bint are_counts
+    Solver* solver, const Points* points, vec* mu, int stratum, int n_terms, double alpha, bint are_counts
 ) noexcept nogil:
-    cdef vec zero = splat(0.0), gain = zero, loss = zero, amount, eta
-    cdef vec* scores
-    cdef const vec* z
+    cdef int n_moments = n_terms * (n_terms + 1) // 2, k
+    cdef vec few[FEW_SUMS]
+    cdef vec* all_scores = solver.term_scores + stratum * n_terms
+    cdef vec* all_moments = solver.moments + stratum * n_moments
+    cdef vec* scores = &few[0] if n_terms <= FEW_TERMS else all_scores
+    cdef vec* moments = &few[n_terms] if n_terms <= FEW_TERMS else all_moments
+    cdef vec zero = splat(0.0), r = splat(1.0 / alpha), gain = zero, loss = zero, eta, count, weight
+    cdef const vec* amount = points.amount
+    cdef const vec* z = points.z
     cdef Term term
     cdef Py_ssize_t i, stride = points.stride
-    cdef int stratum, k
-    for stratum in range(n_strata):
-        scores = solver.term_scores + stratum * n_terms
-        for i in range(first_vec(points, stratum), first_vec(points, stratum + 1)):
-            z = points.z + i
-            amount = points.amount[i]
-            eta = predict(solver.terms + stratum * n_terms, n_terms, z, stride)
-            if are_counts:
-                term = nb_term(amount, zero, vexp(eta), alpha, r)
-                gain += amount * eta
-            else:
-                term = nb_term(zero, amount, vexp(eta), alpha, r)
-            loss += term.loss
-            scores[0] += term.score
-            for k in range(1, n_terms):
-                scores[k] += term.score * z[(k - 1) * stride]
-            add_moments(
-                solver.moments + stratum * (n_terms * (n_terms + 1) // 2), term.curvature, n_terms, z, stride
-            )
+    cdef Py_ssize_t first = first_vec(points, stratum), stop = first_vec(points, stratum + 1)
+    # The exponentials have a pass of their own, because a CPU overlaps short passes better.
+    for i in range(first, stop):
+        eta = predict(solver.terms + stratum * n_terms, n_terms, z + i, stride)
+        mu[i] = vexp(eta)
+        if are_counts:
+            gain += amount[i] * eta
+    if n_terms <= FEW_TERMS:
+        fill(few, n_terms + n_moments, 0.0)
+    for i in range(first, stop):
+        count, weight = zero, amount[i]
+        if are_counts:
+            count, weight = amount[i], zero
+        if alpha == 0:
+            term = poisson_term(count, weight, mu[i])
+        else:
+            term = nb_term(count, weight, mu[i], splat(alpha), r)
+        loss += term.loss
+        scores[0] += term.score
+        for k in range(1, n_terms):
+            scores[k] += term.score * z[i + (k - 1) * stride]
+        add_moments(moments, term.curvature, n_terms, z + i, stride)
+    if n_terms <= FEW_TERMS:
+        for k in range(n_terms):
+            all_scores[k] += scores[k]
+        for k in range(n_moments):
+            all_moments[k] += moments[k]
     solver.gain += gain
     solver.loss += loss
 
 
-cdef inline void sum_gene(Gene* gene, int n_strata, int n_terms, vec alpha, vec r) noexcept nogil:
-    sum_points(&gene.solver, &gene.nodes, n_strata, n_terms, alpha, r, False)
-    sum_points(&gene.solver, &gene.counts, n_strata, n_terms, alpha, r, True)
+cdef inline void sum_gene(Gene* gene, int n_strata, int n_terms, double alpha) noexcept nogil:
+    cdef int stratum
+    for stratum in range(n_strata):
+        sum_points(&gene.solver, &gene.nodes, gene.node_mu, stratum, n_terms, alpha, False)
+        sum_points(&gene.solver, &gene.counts, gene.count_mu, stratum, n_terms, alpha, True)
 
 
 cdef void sum_cells(Gene* gene, const Cells* cells, double alpha) noexcept nogil:
@@ -46,11 +67,13 @@ cdef void sum_cells(Gene* gene, const Cells* cells, double alpha) noexcept nogil
     fill(solver.moments, layout.n_strata * layout.n_moments, 0.0)
     # Naming the usual sizes lets the compiler unroll the loops over terms.
     if layout.n_terms == 2:
-        sum_gene(gene, layout.n_strata, 2, splat(alpha), splat(1.0 / alpha))
+        sum_gene(gene, layout.n_strata, 2, alpha)
     elif layout.n_terms == 3:
-        sum_gene(gene, layout.n_strata, 3, splat(alpha), splat(1.0 / alpha))
+        sum_gene(gene, layout.n_strata, 3, alpha)
+    elif layout.n_terms == 4:
+        sum_gene(gene, layout.n_strata, 4, alpha)
     else:
-        sum_gene(gene, layout.n_strata, layout.n_terms, splat(alpha), splat(1.0 / alpha))
+        sum_gene(gene, layout.n_strata, layout.n_terms, alpha)
     pool_lanes(&solver.gain, 1)
     pool_lanes(&solver.loss, 1)
     pool_lanes(solver.term_scores, layout.n_strata * layout.n_terms)
@@ -91,7 +114,7 @@ cdef bint regress(
     set_coefficients(solver, cells, beta)
     solver.n_steps = splat(0.0)
     while True:
-        sum_cells(gene, cells, max(alpha, POISSON))
+        sum_cells(gene, cells, alpha)
         if lanes_in(irls_step(solver, &cells.layout, method)):
             break
     for k in range(cells.layout.n_coefficients):

@@ -73,35 +73,48 @@ cdef inline vec by_stratum(
     return load(spread)
 
 
+cdef inline void find_tile_means(
+    const Cells* cells, const int* shared_strata, const vec* terms, int n_terms, Span tile, vec* mu_out
+) noexcept nogil:
+    cdef Py_ssize_t i, cell, n_vecs = (tile.stop - tile.start + LANES - 1) // LANES
+    cdef const vec* z = <const vec*>(cells.z + tile.start)
+    cdef Py_ssize_t stride = cells.stride // LANES
+    cdef int k
+    cdef vec eta
+    if cells.layout.n_strata == 1:
+        for i in range(n_vecs):
+            mu_out[i] = vexp(predict(terms, n_terms, z + i, stride))
+        return
+    for i in range(n_vecs):
+        cell = tile.start + i * LANES
+        eta = by_stratum(terms, n_terms, cells, shared_strata[cell // PAD], cell)
+        for k in range(1, n_terms):
+            eta += by_stratum(terms + k, n_terms, cells, shared_strata[cell // PAD], cell) * z[i + (k - 1) * stride]
+        mu_out[i] = vexp(eta)
+
+
 cdef inline void write_tile(
     const Cells* cells, const int* shared_strata, const Solver* solver, vec alpha, double min_variance,
-    double limit, bint corrected, const double* y, Py_ssize_t first, Py_ssize_t n, floating* values_out,
+    double limit, bint corrected, const double* y, Span tile, floating* values_out,
 ) noexcept nogil:
-    cdef int n_terms = cells.layout.n_terms, shared, k
-    cdef vec eta, value
-    cdef Py_ssize_t v, i, cell
-    for v in range((n + LANES - 1) // LANES):
-        i = v * LANES
-        cell = first + i
-        shared = shared_strata[cell // PAD]
-        eta = by_stratum(solver.terms, n_terms, cells, shared, cell)
-        for k in range(1, n_terms):
-            eta += by_stratum(solver.terms + k, n_terms, cells, shared, cell) * load(
-                cells.z + (k - 1) * cells.stride + cell
-            )
-        value = clipped_residual(load(y + i), vexp(eta), alpha, min_variance, limit)
-        if corrected:
-            value = by_stratum(solver.term_scores, 1, cells, shared, cell) + value * by_stratum(
-                solver.moments, 1, cells, shared, cell
-            )
-            value = vmax(splat(0.0), (value + ROUNDER) - ROUNDER)
-        if i + LANES > n:
-            for k in range(n - i):
-                values_out[cell + k] = get(&value, k)
-        elif floating is float:
-            store_float(values_out + cell, value)
-        else:
-            store(values_out + cell, value)
+    cdef double buffer[TILE]
+    cdef vec* values = <vec*>&buffer[0]
+    cdef vec centre, spread
+    cdef Py_ssize_t n = tile.stop - tile.start, n_vecs = (n + LANES - 1) // LANES, i, cell
+    if cells.layout.n_terms == 2:
+        find_tile_means(cells, shared_strata, solver.terms, 2, tile, values)
+    else:
+        find_tile_means(cells, shared_strata, solver.terms, cells.layout.n_terms, tile, values)
+    for i in range(n_vecs):
+        values[i] = clipped_residual(load(y + i * LANES), values[i], alpha, min_variance, limit)
+    if corrected:
+        for i in range(n_vecs):
+            cell = tile.start + i * LANES
+            centre = by_stratum(solver.term_scores, 1, cells, shared_strata[cell // PAD], cell)
+            spread = by_stratum(solver.moments, 1, cells, shared_strata[cell // PAD], cell)
+            values[i] = vmax(splat(0.0), ((centre + spread * values[i]) + ROUNDER) - ROUNDER)
+    for i in range(n):
+        values_out[tile.start + i] = buffer[i]
 
 
 cdef void residuals_task(
@@ -137,8 +150,8 @@ cdef void residuals_task(
                 y[rows.cell[stop] - first] = rows.count[stop]
                 stop += 1
             write_tile(
-                cells, shared_strata, &solver, alpha, min_variance, limit, typical_z != NULL, y, first,
-                min(<Py_ssize_t>TILE, cells.n_cells - first), &values_out[row, 0],
+                cells, shared_strata, &solver, alpha, min_variance, limit, typical_z != NULL, y,
+                Span(first, min(first + TILE, cells.n_cells)), &values_out[row, 0],
             )
             for i in range(entry, stop):
                 y[rows.cell[i] - first] = 0.0

@@ -51,9 +51,9 @@ cdef void moments_task(
                 excess += (gap * gap - fitted) * inverse
                 gap = lanes.weight[j] * lanes.spare[j] - mean
                 squares += gap * gap
-        write_value(&lanes, lanes.busy, mean, mean_out)
-        write_value(
-            &lanes, lanes.busy,
+        write_run(&lanes, mean, mean_out)
+        write_run(
+            &lanes,
             vmin((squares / (n - 1.0) - mean_inverse_factor * mean) / (mean * mean), excess / residual_df),
             alpha_out,
         )
@@ -109,7 +109,7 @@ cdef void start_task(
                 else:
                     constant -= lanes.weight[j] * vlog(gap.ratio / factorial.ratio)
             lanes.solver.term_scores[stratum] = log_sum_total(&logs)
-        write_value(&lanes, lanes.busy, constant - log_sum_total(&ratios), constant_out)
+        write_run(&lanes, constant - log_sum_total(&ratios), constant_out)
         if beta_out != NULL:
             least_squares(&lanes, block)
             write_rows(&lanes, lanes.busy, lanes.solver.beta, block.layout.n_coefficients, beta_out)

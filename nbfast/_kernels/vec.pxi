@@ -12,7 +12,6 @@ cdef extern from "gamma.h" nogil:
     vec splat(double)
     vec load(const double*)
     void store(double*, vec)
-    void store_float(float*, vec)
     mask less(vec, vec)
     mask at_least(vec, vec)
     mask equal(vec, vec)
@@ -45,6 +44,8 @@ cdef extern from "gamma.h" nogil:
         vec log_gamma, ratio, digamma, trigamma
     GammaBase gamma_base(vec, vec)
     GammaGap gamma_gap(const GammaBase*, vec)
+    GammaGap gamma_gap_rational(const GammaBase*, vec)
+    GammaGap gamma_gap_logarithmic(const GammaBase*, vec)
 
 n_lanes = LANES
 

@@ -59,7 +59,7 @@ def apeglm(
     ridge = np.where(np.arange(matrix.shape[1]) == column, 0, OTHER_PRIOR_SD**-2.0)
     method = Method(ridge, cauchy_column=column, cauchy_scale=scale)
     strata = Strata.of(matrix, last=column)
-    mode = data.map(runner, "shrinking", _posterior, rows, (start, estimates.alpha), strata, method)
+    mode = data.map_distinct(runner, "shrinking", _posterior, rows, (start, estimates.alpha), strata, method)
     return Effects(mode.estimate / (LN2 * unit), mode.error / (LN2 * unit), mode.converged)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from nbfast._kernels import matrices
 from nbfast.bulk.strata import Strata
 from nbfast.core.matrix import Compressed
 from nbfast.core.runner import Runner, joined, split_evenly
@@ -18,6 +19,8 @@ Result = TypeVar("Result")
 # at the limit on samples.
 COUNTS_PER_BLOCK = 2_000_000
 FEWEST_GENES = 16
+MOST_SAMPLES_FOR_TWINS = 31  # Beyond this a count has under two bits of a key.
+LEAST_TWIN_SHARE = 0.05  # Fewer do not repay the copying.
 OPERATIONS_PER_COUNT = 30  # A count's logarithms take as long as this many steps of linear algebra.
 
 
@@ -87,6 +90,26 @@ class Data:
         factors = _rows(self.factors, rows)
         return Block(counts, factors, np.log(factors), None if self.weights is None else self.weights[rows])
 
+    def _distinct(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Find one of each set of genes with equal counts, and for every gene the number of its set.
+
+        With few samples many low genes are equal, and they take the most steps. None if too few are.
+        """
+        is_plain = len(self.factors) == 1 and self.weights is None and self.replacements is None
+        if not is_plain or isinstance(self.counts, Compressed) or self.shape[1] > MOST_SAMPLES_FOR_TWINS:
+            return None
+        keys = np.empty(len(rows), np.int64)
+        matrices.pack_rows(self.counts, rows, keys)
+        small = np.flatnonzero(keys >= 0)
+        small = small[np.argsort(keys[small])]
+        is_first = np.diff(keys[small], prepend=-1) != 0
+        if len(small) - is_first.sum() < LEAST_TWIN_SHARE * len(rows):
+            return None
+        twin = np.arange(len(rows))
+        twin[small] = small[is_first][np.cumsum(is_first) - 1]
+        is_own = twin == np.arange(len(rows))
+        return np.flatnonzero(is_own), (np.cumsum(is_own) - 1)[twin]
+
     def pieces(self, n_rows: int, strata: Strata | None = None) -> list[slice]:
         cost = self.shape[1] + (strata.layout.cost // OPERATIONS_PER_COUNT if strata else 0)
         return split_evenly(n_rows, max(COUNTS_PER_BLOCK // cost, FEWEST_GENES))
@@ -107,7 +130,30 @@ class Data:
         """
         pieces = self.pieces(len(rows), strata)
         blocks = ((self.block(rows[piece]), *(array[piece] for array in by_gene)) for piece in pieces)
-        return joined(list(runner.map(label, _spread, blocks, len(pieces), function, strata, *shared)))
+        return joined(list(runner.map(label, _unpacked, blocks, len(pieces), function, strata, *shared)))
+
+    def map_distinct(
+        self,
+        runner: Runner,
+        label: str,
+        function: Callable[..., Result],
+        rows: np.ndarray,
+        by_gene: tuple[np.ndarray, ...],
+        *shared: Any,
+    ) -> Result:
+        """Like `map`, for a function that gives equal genes equal results, which it computes once."""
+        distinct = self._distinct(rows)
+        if distinct is None:
+            return self.map(runner, label, function, rows, by_gene, *shared)
+        own, sets = distinct
+        by_gene = tuple(array.take(own, axis=0) for array in by_gene)
+        return _spread_out(self.map(runner, label, function, rows[own], by_gene, *shared), sets)
+
+
+def _spread_out(result: Any, sets: np.ndarray) -> Any:
+    if isinstance(result, tuple):
+        return type(result)(*(_spread_out(part, sets) for part in result))
+    return result.take(sets, axis=0) if len(result) else result
 
 
 def dense_rows(counts: np.ndarray | Compressed, rows: np.ndarray) -> np.ndarray:
@@ -121,5 +167,5 @@ def _rows(factors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return factors if len(factors) == 1 else factors[rows]
 
 
-def _spread(arguments: tuple, function: Callable[..., Result], *shared: Any) -> Result:
+def _unpacked(arguments: tuple, function: Callable[..., Result], *shared: Any) -> Result:
     return function(*arguments, *shared)

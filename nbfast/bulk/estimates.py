@@ -56,7 +56,9 @@ def fit_genes(
     runner: Runner,
 ) -> _Fitted:
     """Fit the genes whose own dispersions are known, and look for outliers if there are rules."""
-    return data.map(runner, "fitting", _fit_block, rows, (*gene_wise, trend), problem.full, problem, rules)
+    # Replacements are listed by count, not by gene, so they cannot be copied to equal genes.
+    run = data.map if rules is not None and rules.replaceable.any() else data.map_distinct
+    return run(runner, "fitting", _fit_block, rows, (*gene_wise, trend), problem.full, problem, rules)
 
 
 def _fit_block(

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbfast.bulk.block import Data
+from nbfast.bulk.block import Block, Data
 from nbfast.bulk.coefficients import LN2, WIDE_PRIOR_VARIANCE, fit_coefficients, main_method
 from nbfast.bulk.design import Expanded
 from nbfast.bulk.estimates import Estimates
 from nbfast.bulk.quantile_match import matched_variance
 from nbfast.bulk.strata import Strata
+from nbfast.core.irls import Fitted
 from nbfast.core.runner import Runner
 
 LARGEST_MATCHED = 10  # Larger log2 estimates are taken as infinite.
@@ -63,14 +64,14 @@ def fit_with_prior(
 ) -> Shrunken:
     """Fit the coefficients again, at unchanged dispersions."""
     genes = np.flatnonzero(estimates.base_mean > 0)
-    method, full_rank = (
-        main_method(prior.strata, prior.variance),
-        len(prior.to_standard) == len(prior.variance),
-    )
     by_gene = (estimates.alpha[genes],)
-    fit = data.map(
-        runner, "shrinking", fit_coefficients, rows[genes], by_gene, prior.strata, method, full_rank
-    )
+    fit = data.map_distinct(runner, "shrinking", _fit_block, rows[genes], by_gene, prior.strata, prior)
     beta, converged = np.zeros((len(rows), len(prior.variance))), np.ones(len(rows), bool)
-    beta[genes], converged[genes] = fit.beta, fit.converged
+    beta[genes], converged[genes] = fit
     return Shrunken(prior, beta, converged)
+
+
+def _fit_block(block: Block, alpha: np.ndarray, strata: Strata, prior: NormalPrior, threads: int) -> Fitted:
+    full_rank = len(prior.to_standard) == len(prior.variance)
+    fit = fit_coefficients(block, alpha, strata, main_method(strata, prior.variance), full_rank, threads)
+    return Fitted(fit.beta, fit.converged)

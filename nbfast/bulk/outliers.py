@@ -106,17 +106,17 @@ def find_outliers(
     largest_kept = _largest(distances, rules.judged & ~rules.replaceable)
     largest = np.maximum(largest_kept, _largest(distances, rules.replaceable))
     overall = np.fmax(largest, _largest(distances, ~rules.judged))
-    if rules.spares_low_counts:
-        # In a design of two groups, a distant count with several above it does not condemn its gene.
-        farthest = block.counts[np.arange(n_genes), (distances == overall).argmax(axis=0)]
-        spared = (block.counts > farthest[:, None]).sum(axis=1) >= MIN_LARGER_COUNTS
-        largest[spared] = largest_kept[spared] = np.nan
-
     marked = overall > rules.cutoff
     is_replaced = (rules.cutoff < distances[:, marked].T) & rules.replaceable
     replaced = np.where(is_replaced, _typical_counts(block[marked]), block.counts[marked])
     remaining = replaced if block.weights is None else replaced * block.weights[marked]
     n_replaced[marked], emptied[marked] = is_replaced.sum(axis=1), ~remaining.any(axis=1)
+    # Once a gene is refitted with every sample replaceable, no gene is condemned at all.
+    if rules.spares_low_counts and not (rules.replaceable.all() and (marked & ~emptied).any()):
+        # In a design of two groups, a distant count with several above it does not condemn its gene.
+        farthest = block.counts[np.arange(n_genes), (distances == overall).argmax(axis=0)]
+        spared = (block.counts > farthest[:, None]).sum(axis=1) >= MIN_LARGER_COUNTS
+        largest[spared] = largest_kept[spared] = np.nan
     sample = np.nonzero(is_replaced)[1].astype(np.int32)
     return Outliers(largest, largest_kept, marked, emptied, n_replaced, sample, replaced[is_replaced])
 

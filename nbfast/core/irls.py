@@ -1,9 +1,10 @@
-"""The settings of the one IRLS that every fit runs."""
+"""The settings and the result of the one IRLS that every fit runs."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,13 @@ NO_FLOOR = 1e-300
 EXACT_TOLERANCE = 1e-8
 # A mean that runs to zero loses a factor of e a step, and may have as far to go as 1e9 to 1e-9.
 EXACT_STEPS = 200
+
+
+class Fitted(NamedTuple):
+    """Coefficients on the natural log scale, for every gene of a block."""
+
+    beta: np.ndarray
+    converged: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

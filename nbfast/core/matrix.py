@@ -13,7 +13,8 @@ from nbfast.core.errors import InputError
 from nbfast.core.runner import split_evenly
 
 MAX_COUNT = 2**31 - 1
-CACHED_VALUES = 2**16  # A piece this size is converted and reordered without leaving the cache.
+CACHED_VALUES = 2**16  # A piece this size is compressed without leaving the cache.
+VALUES_PER_PIECE = 2**21
 _KERNEL_TYPES = tuple(map(np.dtype, ("int32", "int64", "float32", "float64")))
 
 
@@ -71,12 +72,10 @@ def turned(values: Any) -> Any:
 def to_dense(values: np.ndarray) -> np.ndarray:
     """Copy a dense matrix of counts to C-ordered int32."""
     counts = np.empty(values.shape, np.int32)
-    n_columns = values.shape[1]
-    for rows in split_evenly(len(values), max(CACHED_VALUES // max(n_columns, 1), 32)):
-        piece = values[rows].ravel()
-        bad = _convert(piece, counts[rows].ravel())
-        if bad >= 0:
-            raise NotACountError(piece[bad], rows.start + bad // n_columns, bad % n_columns)
+    for rows in split_evenly(len(values), VALUES_PER_PIECE // max(values.shape[1], 1)):
+        if not matrices.convert_counts(_as_kernel_type(values[rows]), counts[rows]):
+            row, column = np.argwhere(values[rows] != counts[rows])[0]
+            raise NotACountError(values[rows][row, column], rows.start + row, column)
     return counts
 
 
@@ -99,8 +98,8 @@ def to_compressed(
     if wanted[1] is not None:
         matrix = matrix[:, wanted[1]]
     counts = np.empty(matrix.nnz, np.int32)
-    bad = _convert(matrix.data, counts)
-    if bad >= 0:
+    if not matrices.convert_counts(matrix.data[None], counts[None]):
+        bad = np.argmax(matrix.data != counts)
         place = np.searchsorted(matrix.indptr, bad, "right") - 1, matrix.indices[bad]
         raise NotACountError(matrix.data[bad], *(place[::-1] if by_column else place))
     matrix.data = counts
@@ -121,7 +120,7 @@ def compress(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Find the indptr, indices and data of a dense matrix's non-zeros."""
     lengths, indices, data = [np.zeros(1, np.int32)], [np.empty(0, np.int32)], []
     for rows in split_evenly(len(dense), CACHED_VALUES // max(dense.shape[1], 1)):
-        piece = _as_kernel_type(dense[rows])
+        piece = np.ascontiguousarray(_as_kernel_type(dense[rows]))
         indptr = np.empty(len(piece) + 1, np.int32)
         columns, values = np.empty(piece.size + 1, np.int32), np.empty(piece.size + 1, piece.dtype)
         matrices.compress(piece, indptr, columns, values)
@@ -137,13 +136,9 @@ def _narrowed(indptr: np.ndarray) -> np.ndarray:
 
 
 def _as_kernel_type(values: np.ndarray) -> np.ndarray:
-    if values.dtype in _KERNEL_TYPES:
-        return np.ascontiguousarray(values)
-    return np.ascontiguousarray(values, np.int32 if np.can_cast(values.dtype, np.int32) else np.float64)
-
-
-def _convert(values: np.ndarray, counts_out: np.ndarray) -> int:
-    return matrices.convert_counts(_as_kernel_type(values), counts_out)
+    if values.dtype in _KERNEL_TYPES and values.flags.aligned:
+        return values
+    return values.astype(np.int32 if np.can_cast(values.dtype, np.int32) else np.float64)
 
 
 def _from_scipy(matrix: Any) -> Compressed:

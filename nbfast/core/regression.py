@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from nbfast._kernels import kernels
-from nbfast.core.irls import Method
+from nbfast.core.irls import Fitted, Method
 from nbfast.core.matrix import Compressed
 from nbfast.core.nodes import Nodes, node_ladder
 from nbfast.core.regressors import Regressors
@@ -20,13 +19,6 @@ from nbfast.core.runner import split_evenly
 RUNAWAY_SLOPE = 10
 VANISHED = -18  # As a log mean: under one count in 60 million cells.
 TERMS_PER_PIECE = 1_000_000
-
-
-class Fitted(NamedTuple):
-    """Coefficients on the natural log scale, for every gene of a block."""
-
-    beta: np.ndarray
-    converged: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

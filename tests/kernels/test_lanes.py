@@ -89,7 +89,7 @@ def test_slope_against_finite_differences(kernels, problem, shift):
     assert_allclose(slopes[1], (values[2] - values[0]) / (2 * step), rtol=1e-6, atol=2e-5)
 
 
-def test_search_follows_the_backtracking_rules(kernels, problem):
+def test_search_makes_the_trials_of_one_that_evaluates_them_all(kernels, problem):
     def search(gene):
         def objective(t):
             return [row[0, gene] for row in problem.grid(kernels, np.full(N_GENES, t), [0.0], precision=2.0)]
@@ -115,7 +115,10 @@ def test_search_follows_the_backtracking_rules(kernels, problem):
     kernels.search_dispersion(
         problem.block, problem.strata, problem.beta, centre, centre, 2.0, 100, results, 1
     )
-    assert_allclose(results[:, [0, 2, 3]], [search(gene) for gene in range(N_GENES)], rtol=1e-9)
+    t, value, n_trials = np.transpose([search(gene) for gene in range(N_GENES)])
+    assert_array_equal(results[:, 3], n_trials)
+    assert_allclose(results[:, 2], value, rtol=1e-12)
+    assert_allclose(results[:, 0], t, atol=1e-6)  # Interpolated slopes carry the values' rounding.
 
 
 def test_likelihood_and_contrast_variance(kernels, problem):
