@@ -55,7 +55,7 @@ class Bench:
     with_peers: bool
 
     def write_job(self, task: str, data: Data, options: dict[str, Any]) -> Path:
-        """Write an input in a form that Python and R both read at once. The folder is named by its content."""
+        """Write an input that Python and R both read at once, in a folder named by its content."""
         arrays = {name: np.asfortranarray(matrix, np.float64) for name, matrix in data.matrices.items()}
         if scipy.sparse.issparse(data.counts):
             counts = scipy.sparse.csc_matrix(data.counts).sorted_indices()
@@ -72,7 +72,7 @@ class Bench:
         return folder
 
     def run(self, tool: str, job: Path, *, timed: bool) -> Outcome | None:
-        """Return None if the tool is not installed. An untimed peer's earlier answer to this job is reused."""
+        """Return None if the tool is not installed. An untimed peer's earlier answer is reused."""
         out = job / tool.replace(" ", "-")
         if timed or tool == "nbfast" or not (out / "outcome.json").exists():
             shutil.rmtree(out, ignore_errors=True)

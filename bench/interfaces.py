@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import logging
 import os
 import shutil
@@ -30,6 +31,7 @@ ENOUGH_SECONDS = 1.0
 
 def tables(bench: Bench) -> Iterator[tuple[str, str]]:
     logging.getLogger("nbfast").setLevel(logging.ERROR)
+    compileall.compile_dir(Path(nbfast.__file__).parent, quiet=1)  # as pip does on installing
     folder = bench.work / "interfaces"
     folder.mkdir(parents=True, exist_ok=True)
     counts, samples = nbfast.datasets.airway()

@@ -30,10 +30,8 @@ def tables(bench: Bench, only: str, chart: Path | None) -> Iterator[tuple[str, s
             yield group.__name__, markdown(rows)
         if chart is not None and ratios and group is cases.headline:
             _draw(ratios, chart)
-    yield (
-        "machine",
-        f"{_processor()}, kernels at level {level}, Python {platform.python_version()}; {', '.join(sorted(versions))}.",
-    )
+    software = ", ".join([f"Python {platform.python_version()}", *sorted(versions)])
+    yield "machine", f"{_processor()}, kernels at level {level}; {software}."
 
 
 def _rows(

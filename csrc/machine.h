@@ -14,6 +14,12 @@ static inline int highest_cpu_level(void) {
 #endif
 }
 
+#ifdef __GNUC__
+#define prefetch_for_writing(address) __builtin_prefetch(address, 1)
+#else
+#define prefetch_for_writing(address) ((void)0)
+#endif
+
 #ifdef _OPENMP
 #include <omp.h>
 #define HAS_OPENMP 1

@@ -29,6 +29,16 @@ INLINE vec vexp(vec x) {
     return series * from_bits((bits_of(rounded) << 52) + ONE_BITS);
 }
 
+/* 1 / sqrt(x) for a positive, finite x. With AVX-512, Newton's method outruns the divider. */
+INLINE vec inverse_sqrt(vec x) {
+#if LANES == 8
+    vec guess = _mm512_rsqrt14_pd(x), error = 1.0 - (x * guess) * guess;
+    return guess + (guess * error) * (0.5 + error * (0.375 + error * 0.3125));
+#else
+    return 1.0 / vsqrt(x);
+#endif
+}
+
 /* Choose k so that x / 2^k lies in [sqrt(1/2), sqrt(2)). Returns 2^-k. */
 INLINE vec reducing_scale(vec x, vec *k_out) {
     mask biased = (bits_of(x) + (ONE_BITS - SQRT_HALF_BITS)) >> 52;

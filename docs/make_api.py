@@ -10,7 +10,15 @@ from nbfast.cells.glm import GlmFit
 
 SECTIONS = {
     "Bulk": ["deseq", "DeseqFit", Results, "size_factors", "vst", "rlog"],
-    "Single cells": ["cell_qc", "regularized_nb", "sctransform", "CellModel", "cell_cycle", "pseudobulk", "pp"],
+    "Single cells": [
+        "cell_qc",
+        "regularized_nb",
+        "sctransform",
+        "CellModel",
+        "cell_cycle",
+        "pseudobulk",
+        "pp",
+    ],
     "Files": ["read_counts", "read_samples", "read_metrics", "load", "datasets"],
     "Plots": ["plot"],
     "Building blocks": ["glm", GlmFit, "theta_ml", "loess", "InputError"],

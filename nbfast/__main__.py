@@ -1,6 +1,21 @@
-"""`python -m nbfast` is the nbfast command."""
+"""The nbfast command as a process: `nbfast`, or `python -m nbfast`."""
 
-from nbfast.cli import main
+import gc
+
+# Importing pandas and SciPy makes many lasting objects. Scanning them again and again, and once more at exit,
+# takes longer than a bulk fit does.
+OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
+
+def run() -> None:
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    from nbfast.cli import main
+
+    try:
+        main(prog_name="nbfast")
+    finally:
+        gc.freeze()
+
 
 if __name__ == "__main__":
-    main(prog_name="nbfast")
+    run()

@@ -14,7 +14,7 @@ ENOUGH_SECONDS, MOST_REPEATS = 1.5, 15
 
 
 def read_job(folder):
-    """Return the options, and the counts, table and matrices with genes g0, g1, ... and columns c0, c1, ..."""
+    """Return the options and the inputs, with genes g0, g1, ... and columns c0, c1, ..."""
     job = json.loads((folder / "job.json").read_text())
     genes, columns = (
         pd.Index([f"{letter}{i}" for i in range(n)]) for letter, n in zip("gc", job["shape"], strict=True)

@@ -18,7 +18,8 @@ cdef inline void evaluate_fit(
 
 cdef void inference_task(
     const Block* block, Span genes, double* scratch, const Method* method, const double* beta,
-    const double* alphas, const double* contrast, double* likelihood_out, double* inverse_out, double* sandwich_out,
+    const double* alphas, const double* contrast,
+    double* likelihood_out, double* inverse_out, double* sandwich_out,
 ) noexcept nogil:
     cdef Lanes lanes
     cdef Solver* solver = &lanes.solver

@@ -54,7 +54,9 @@ cdef double[:, ::1] lanes_scratch(const Block* block, int threads):
     return new_scratch(&arena, threads)
 
 
-cdef inline void put_samples(vec* values_out, mask lane, const Block* block, const double* row) noexcept nogil:
+cdef inline void put_samples(
+    vec* values_out, mask lane, const Block* block, const double* row
+) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(block.n_samples):
         put(&values_out[j], lane, row[block.samples[j]])

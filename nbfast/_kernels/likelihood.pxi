@@ -43,4 +43,4 @@ cdef inline vec theta_information(const Term* term, vec count, vec weight, vec a
 
 
 cdef inline vec pearson(vec y, vec mu, vec alpha, double min_variance) noexcept nogil:
-    return (y - mu) / vsqrt(vmax(splat(min_variance), mu + alpha * mu * mu))
+    return (y - mu) * inverse_sqrt(vmax(splat(min_variance), mu + alpha * mu * mu))

@@ -25,3 +25,15 @@ def append_cells(
     indices_out: np.ndarray,
     data_out: np.ndarray,
 ) -> None: ...
+def count_columns(
+    indptr: np.ndarray, indices: np.ndarray, cuts: np.ndarray, sizes_out: np.ndarray
+) -> None: ...
+def transpose(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    cuts: np.ndarray,
+    places: np.ndarray,
+    indices_out: np.ndarray,
+    counts_out: np.ndarray,
+) -> bool: ...

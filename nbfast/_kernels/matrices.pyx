@@ -1,6 +1,11 @@
 """Passes over count matrices that are bound by memory, so one CPU level serves."""
 
+from cython.parallel cimport prange
 from libc.math cimport llround, log1p
+
+
+cdef extern from "machine.h" nogil:
+    void prefetch_for_writing(const void*)
 
 ctypedef fused number:
     int
@@ -14,6 +19,7 @@ ctypedef fused stored:
 
 cdef enum:
     N_LOGS = 256
+    AHEAD = 24  # Entries: about as many as are copied while one cache line is fetched.
     BAND = 256  # Rows turned at a time: long runs to read, and few enough lines written to stay cached.
 
 # Logarithms are summed as whole multiples of this, so that the sum does not depend on the order of cells.
@@ -62,7 +68,8 @@ def convert_counts(const number[:, :] values, int[:, ::1] counts_out):
                 row = band * BAND
                 for column in range(n_columns):
                     any_bad |= convert_run(
-                        &values[row, column], row_step, min(n_rows - row, BAND), &counts_out[row, column], n_columns
+                        &values[row, column], row_step, min(n_rows - row, BAND),
+                        &counts_out[row, column], n_columns,
                     )
     return not any_bad
 
@@ -81,6 +88,43 @@ def compress(const number[:, ::1] dense, int[::1] indptr_out, int[::1] indices_o
             indptr_out[row + 1] = n
 
 
+def count_columns(
+    const long long[::1] indptr, const int[::1] indices, const Py_ssize_t[::1] cuts,
+    long long[:, ::1] sizes_out,
+):
+    """Add up each column's entries within each part. Parts lie between `cuts` of the rows, a thread each."""
+    cdef int part, n_parts = cuts.shape[0] - 1
+    cdef Py_ssize_t i
+    for part in prange(n_parts, nogil=True, num_threads=n_parts):
+        for i in range(indptr[cuts[part]], indptr[cuts[part + 1]]):
+            sizes_out[part, indices[i]] += 1
+
+
+def transpose(
+    const long long[::1] indptr, const int[::1] indices, const number[::1] data, const Py_ssize_t[::1] cuts,
+    long long[:, ::1] places, int[::1] indices_out, int[::1] counts_out,
+):
+    """Move each part's entries to its `places` in their columns, as counts. Return whether all of them are.
+
+    SciPy's transpose runs on one thread, and would hold back a whole normalization on several.
+    """
+    cdef int part, n_parts = cuts.shape[0] - 1, count
+    cdef Py_ssize_t row, i, place, last = indices.shape[0] - 1, n_bad = 0
+    for part in prange(n_parts, nogil=True, num_threads=n_parts):
+        for row in range(cuts[part], cuts[part + 1]):
+            for i in range(indptr[row], indptr[row + 1]):
+                place = places[part, indices[min(i + AHEAD, last)]]
+                prefetch_for_writing(&indices_out[0] + place)
+                prefetch_for_writing(&counts_out[0] + place)
+                place = places[part, indices[i]]
+                places[part, indices[i]] = place + 1
+                count = as_count(data[i])
+                indices_out[place] = row
+                counts_out[place] = count
+                n_bad += <number>count != data[i]
+    return n_bad == 0
+
+
 def count_nonzeros(const int[:, ::1] dense, int[::1] by_row_out):
     """Count each row's non-zeros. NumPy is slow at this when rows are short."""
     cdef Py_ssize_t row, column
@@ -94,7 +138,7 @@ def count_nonzeros(const int[:, ::1] dense, int[::1] by_row_out):
 
 
 def pack_rows(const int[:, ::1] dense, const Py_ssize_t[::1] rows, long long[::1] keys_out):
-    """Pack each chosen row of small counts into one number. Rows that do not fit get distinct negative ones."""
+    """Pack each chosen row of small counts into one number, or give -1 if it does not fit."""
     cdef Py_ssize_t i, column
     cdef int n_bits = min(63 // dense.shape[1], 30), every_bit
     cdef unsigned long long key
@@ -104,7 +148,7 @@ def pack_rows(const int[:, ::1] dense, const Py_ssize_t[::1] rows, long long[::1
             for column in range(dense.shape[1]):
                 key = key << n_bits | <unsigned int>dense[rows[i], column]
                 every_bit |= dense[rows[i], column]
-            keys_out[i] = -1 - i if every_bit >> n_bits else <long long>key
+            keys_out[i] = -1 if every_bit >> n_bits else <long long>key
 
 
 def summarize(

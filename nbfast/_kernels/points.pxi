@@ -158,7 +158,9 @@ cdef inline vec predict(const vec* terms, int n_terms, const vec* z, Py_ssize_t 
     return eta
 
 
-cdef void find_means(const Points* points, const Layout* layout, const vec* terms, vec* mu_out) noexcept nogil:
+cdef void find_means(
+    const Points* points, const Layout* layout, const vec* terms, vec* mu_out
+) noexcept nogil:
     cdef Py_ssize_t i
     cdef int stratum
     for stratum in range(layout.n_strata):

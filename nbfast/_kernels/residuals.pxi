@@ -1,13 +1,14 @@
 # Pearson residuals of sparse counts: written out, turned into corrected counts, or only summed.
 
 cdef double SMALLEST_MEAN = 2.220446049250313e-16  # As in R's glm, so that a residual is never 0 / 0.
+cdef double LARGEST_MEAN = 1e100  # Its variance is still finite.
 
 cdef enum:
     TILE = 1024  # Cells whose counts are spread out at a time: 8 kB, well inside the fastest cache.
 
 
 cdef inline vec clipped_residual(vec y, vec mu, vec alpha, double min_variance, double limit) noexcept nogil:
-    return clip(pearson(y, vmax(splat(SMALLEST_MEAN), mu), alpha, min_variance), -limit, limit)
+    return clip(pearson(y, clip(mu, SMALLEST_MEAN, LARGEST_MEAN), alpha, min_variance), -limit, limit)
 
 
 cdef void sums_task(
@@ -44,8 +45,8 @@ cdef void sums_task(
 
 
 def sum_residuals(
-    counts, regressors, nodes, const Py_ssize_t[::1] genes, const double[:, ::1] beta, const double[::1] alpha,
-    double min_variance, double limit, double[:, ::1] sums_out, int threads,
+    counts, regressors, nodes, const Py_ssize_t[::1] genes, const double[:, ::1] beta,
+    const double[::1] alpha, double min_variance, double limit, double[:, ::1] sums_out, int threads,
 ):
     """Write the sum of each chosen gene's clipped residuals, and of their squares."""
     cdef Rows rows = read_counts(counts)
@@ -79,7 +80,7 @@ cdef inline void find_tile_means(
     cdef Py_ssize_t i, cell, n_vecs = (tile.stop - tile.start + LANES - 1) // LANES
     cdef const vec* z = <const vec*>(cells.z + tile.start)
     cdef Py_ssize_t stride = cells.stride // LANES
-    cdef int k
+    cdef int shared, k
     cdef vec eta
     if cells.layout.n_strata == 1:
         for i in range(n_vecs):
@@ -87,9 +88,10 @@ cdef inline void find_tile_means(
         return
     for i in range(n_vecs):
         cell = tile.start + i * LANES
-        eta = by_stratum(terms, n_terms, cells, shared_strata[cell // PAD], cell)
+        shared = shared_strata[cell // PAD]
+        eta = by_stratum(terms, n_terms, cells, shared, cell)
         for k in range(1, n_terms):
-            eta += by_stratum(terms + k, n_terms, cells, shared_strata[cell // PAD], cell) * z[i + (k - 1) * stride]
+            eta += by_stratum(terms + k, n_terms, cells, shared, cell) * z[i + (k - 1) * stride]
         mu_out[i] = vexp(eta)
 
 
@@ -170,7 +172,7 @@ def write_residuals(
     cdef Rows rows = read_counts(counts)
     cdef Cells cells = read_cells(regressors)
     cdef const int[::1] shared_strata = regressors.shared_strata
-    cdef const double[::1] typical = None if typical_z is None else np.repeat(np.append(typical_z, 0.0), LANES)
+    cdef const double[::1] typical = None if typical_z is None else np.append(typical_z, 0.0).repeat(LANES)
     cdef const vec* typical_lanes = <const vec*>doubles(typical)
     cdef Arena arena = Arena(NULL, 0)
     cdef Solver solver

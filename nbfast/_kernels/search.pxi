@@ -91,7 +91,9 @@ cdef inline void begin(Search* search, mask fresh, vec t, const Objective* here)
     put(&search.streak, fresh, 0.0)
 
 
-cdef inline mask judge(Search* search, mask tried, mask failed, vec value, vec slope, int most) noexcept nogil:
+cdef inline mask judge(
+    Search* search, mask tried, mask failed, vec value, vec slope, int most
+) noexcept nogil:
     """Apply DESeq2's rules to the lanes whose trial has an outcome, and return those that are done."""
     cdef vec promise = search.kappa * search.slope * search.slope
     # A step too small to change anything ends the search. Noise must not make it fail for ever instead.
@@ -118,7 +120,7 @@ cdef void search_task(
     cdef Search search
     cdef Known known
     cdef Objective here
-    cdef vec point = splat(0.0), prior_mean = splat(0.0), value, slope, step, trial
+    cdef vec point = splat(0.0), prior_mean = splat(0.0), value, slope, step, trial, probe
     cdef vec results[4]
     cdef mask fresh, done, failed, tried
     cdef int loaded, finished = ALL_LANES
@@ -150,11 +152,11 @@ cdef void search_task(
                 break
             done |= judge(&search, tried, failed, value, slope, max_trials)
         step = trial - search.t
-        point = where(
-            less(1.5 * search.reach, vabs(step)), search.t + vmin(search.reach, vmax(-search.reach, step)), trial
-        )
+        probe = search.t + vmin(search.reach, vmax(-search.reach, step))
+        point = where(less(1.5 * search.reach, vabs(step)), probe, trial)
         finished = lanes.busy & lanes_in(done)
-        results[0], results[1], results[2], results[3] = search.t, search.first_value, search.value, search.n_trials
+        results[0], results[1] = search.t, search.first_value
+        results[2], results[3] = search.value, search.n_trials
         write_rows(&lanes, finished, results, 4, results_out)
 
 

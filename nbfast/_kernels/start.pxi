@@ -82,7 +82,8 @@ def moment_estimates(
 
 
 cdef void start_task(
-    const Block* block, Span genes, double* scratch, const double* alphas, double* beta_out, double* constant_out
+    const Block* block, Span genes, double* scratch, const double* alphas,
+    double* beta_out, double* constant_out,
 ) noexcept nogil:
     cdef Lanes lanes
     cdef GammaBase base, unit = gamma_base(splat(1.0), splat(1.0))
@@ -125,5 +126,6 @@ def start_fit(
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         start_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &alpha[0], beta, &constant_out[0]
+            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &alpha[0], beta,
+            &constant_out[0],
         )

@@ -41,7 +41,8 @@ cdef struct Derivatives:
 
 
 cdef Derivatives theta_derivatives(const Gene* gene, int n_strata, double theta) noexcept nogil:
-    cdef vec zero = splat(0.0), r = splat(theta), alpha = reciprocal(r), score = zero, information = zero, amount
+    cdef vec zero = splat(0.0), r = splat(theta), alpha = reciprocal(r)
+    cdef vec score = zero, information = zero, amount
     cdef GammaBase base = gamma_base(r, alpha)
     cdef GammaGap gap
     cdef Term term
@@ -179,4 +180,6 @@ def estimate_theta(
     cdef const double* start = doubles(cox_reid_start)
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
-        theta_task(&rows, &cells, &points, task, threads, &scratch[threadid(), 0], genes, beta, start, results_out)
+        theta_task(
+            &rows, &cells, &points, task, threads, &scratch[threadid(), 0], genes, beta, start, results_out
+        )

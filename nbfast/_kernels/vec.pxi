@@ -28,6 +28,7 @@ cdef extern from "gamma.h" nogil:
     vec vmin(vec, vec)
     vec vmax(vec, vec)
     vec vsqrt(vec)
+    vec inverse_sqrt(vec)
     vec vexp(vec)
     vec vlog(vec)
     vec vlog1p(vec)

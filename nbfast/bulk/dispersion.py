@@ -39,7 +39,9 @@ def gene_wise_dispersions(data: Data, rows: np.ndarray, strata: Strata, runner: 
         factors = np.einsum(
             "g,gs->s", np.bincount(rows, minlength=len(data.factors)) / len(rows), data.factors
         )
-    return data.map_distinct(runner, "gene-wise dispersions", _gene_wise, rows, (), strata, np.mean(1 / factors))
+    return data.map_distinct(
+        runner, "gene-wise dispersions", _gene_wise, rows, (), strata, np.mean(1 / factors)
+    )
 
 
 def _gene_wise(block: Block, strata: Strata, mean_inverse_factor: float, threads: int) -> GeneWise:

@@ -57,8 +57,7 @@ class Experiment:
             values[rows] = function(self.data.block(np.arange(rows.start, rows.stop)))
 
         pieces = split_evenly(len(values), VALUES_PER_PIECE // values.shape[1])
-        for _ in runner.map("transforming", fill, pieces, len(pieces)):
-            pass
+        runner.run("transforming", fill, pieces)
         return values
 
 
@@ -87,7 +86,7 @@ def prepare(
         sheet = join_rows(sheet, labels.columns, what="the sample sheet", unit="sample")
     else:
         sheet = pd.DataFrame(index=labels.columns) if source.table is None else source.table
-    values = own_copy(source)
+    values = own_copy(source, runner.threads)
     detected = count_detected(values)
     if not detected.any():
         raise InputError("Every count is 0. Check the table that was given.")
@@ -110,9 +109,10 @@ def prepare(
     return Experiment(data, labels, sheet.copy(), detected, method, controls, lengths, _annotations(source))
 
 
-def own_copy(source: Counts) -> np.ndarray | Compressed:
+def own_copy(source: Counts, threads: int) -> np.ndarray | Compressed:
     """Check and copy counts. Sparse ones stay sparse."""
-    return source.checked(to_compressed) if is_sparse(source.values) else source.checked(to_dense)
+    with source.naming_faults():
+        return (to_compressed if is_sparse(source.values) else to_dense)(source.values, threads=threads)
 
 
 def given_factors(given: Any, labels: Labels, argument: str = "size_factors") -> np.ndarray:

@@ -108,7 +108,7 @@ def new_samples(fitted: Experiment, counts: Any, size_factors: Any, runner: Runn
             raise InputError("size_factors is for new counts. The fitted samples keep those of the fit.")
         return fitted
     source = open_counts(counts, "sample", like=fitted.labels)
-    values = own_copy(source)
+    values = own_copy(source, runner.threads)
     order = source.labels.match_genes(fitted.labels.genes)
     values, labels = values[order], replace(source.labels, genes=fitted.labels.genes)
     new = Experiment(Data(values, np.ones((1, 1))), labels, pd.DataFrame(), count_detected(values), "given")

@@ -81,7 +81,9 @@ def regularized_nb(
     """
     check_number("min_theta", min_theta, 0)
     runner = Runner.anywhere(threads, progress)
-    cells = Cells.open(counts, regressors if hasattr(regressors, "shape") else None, layer, gene_axis)
+    cells = Cells.open(
+        counts, regressors if hasattr(regressors, "shape") else None, layer, gene_axis, threads=runner.threads
+    )
     known, derived = _requested(cells, regressors, extra_regressors)
     given_theta = theta_by_gene(theta, cells.labels.genes)
 

@@ -250,7 +250,7 @@ class CellModel:
                 raise InputError("regressors and layer describe new cells. Pass their counts as well.")
             cells, table = self._fitted_cells(), self._regressors
         else:
-            cells = Cells.open(counts, layer=layer, like=self._labels)
+            cells = Cells.open(counts, layer=layer, like=self._labels, threads=runner.threads)
             rows, table = self._new_rows(cells, chosen), self._new_regressors(cells, regressors, runner)
         theta = self._genes["theta"].to_numpy()[chosen]
         return cells, Recipe(

@@ -196,7 +196,7 @@ def _known_columns(
         if metrics is None:
             raise InputError("cell_qc needs counts, metrics or both.")
         return metrics
-    cells = Cells.open(counts, metrics, layer, gene_axis)
+    cells = Cells.open(counts, metrics, layer, gene_axis, threads=runner.threads)
     names, obs = cells.labels.columns, cells.counts.table
     given = (
         {} if metrics is None else join_rows(metrics, names, what="metrics", unit="cell", allow_extra=True)

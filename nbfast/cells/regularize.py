@@ -49,7 +49,7 @@ def regularize(
     x = np.log10(geometric_mean[rows])
     overdispersion = np.log10(1 + geometric_mean[rows] / np.maximum(own.theta[rows], MIN_THETA))
     n_batches = 1 if batch_means is None else batch_means.shape[1]
-    is_lost = unbounded[rows].reshape(len(rows), n_batches, -1).any(axis=2)
+    is_lost = np.asarray(unbounded[rows].reshape(len(rows), n_batches, -1).any(axis=2))
     is_dropped = is_lost.any(axis=1) & are_rare(x, unbounded[rows])
     is_lost[is_dropped] = False
     beta = np.where(np.repeat(is_lost, own.beta.shape[1] // n_batches, axis=1), np.nan, own.beta[rows])

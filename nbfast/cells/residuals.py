@@ -91,8 +91,7 @@ def dense_residuals(counts: Compressed, recipe: Recipe, dtype: np.dtype, runner:
         recipe.write(counts, genes, values[genes], None, threads)
 
     blocks = split(np.where(np.isnan(recipe.alpha), 1, counts.shape[1]), VALUES_PER_BLOCK)
-    for _ in runner.map("residuals", fill, blocks, len(blocks)):
-        pass
+    runner.run("residuals", fill, blocks)
     return values
 
 

@@ -74,7 +74,7 @@ def sctransform(
     check_choice("flavor", flavor, ("v1", "v2"))
     runner = Runner.anywhere(threads, progress)
     by_cell = next((given for given in (regressors, batch) if hasattr(given, "shape")), None)
-    cells = Cells.open(counts, by_cell, layer, gene_axis)
+    cells = Cells.open(counts, by_cell, layer, gene_axis, threads=runner.threads)
     known, derived = gather(cells, regressors, "regressors")
     batches = _batch_column(cells, batch)
     derived = list(dict.fromkeys([DEPTH, *derived]))

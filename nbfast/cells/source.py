@@ -38,6 +38,7 @@ class Cells:
         layer: str | None = None,
         gene_axis: int | None = None,
         like: Labels | None = None,
+        threads: int = 1,
     ) -> Cells:
         if isinstance(counts, Cells):
             return counts
@@ -45,7 +46,7 @@ class Cells:
         if is_stored(view):
             return cls(view.values, view)
         with view.naming_faults():
-            return cls(to_compressed(view.values), view)
+            return cls(to_compressed(view.values, threads=threads), view)
 
     @property
     def labels(self) -> Labels:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,6 @@ import pandas as pd
 from nbfast.core.errors import InputError, check_choice, counted, listed
 from nbfast.core.join import ids_of
 from nbfast.core.matrix import MAX_COUNT, NotACountError, is_sparse, to_compressed, turned
-
-Converted = TypeVar("Converted")
 
 N_PEEKED = 50  # Rows of a layer that are looked at to see whether it holds counts.
 
@@ -116,11 +114,6 @@ class Counts:
     lengths: pd.DataFrame | None = None
     layers: Mapping[str, Any] = field(default_factory=dict)
     gene_table: pd.DataFrame | None = None
-
-    def checked(self, convert: Callable[[Any], Converted]) -> Converted:
-        """Run a conversion of the values."""
-        with self.naming_faults():
-            return convert(self.values)
 
     @contextmanager
     def naming_faults(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from nbfast._kernels import matrices
 from nbfast.core.errors import InputError
-from nbfast.core.runner import split_evenly
+from nbfast.core.runner import Runner, split_evenly
 
 MAX_COUNT = 2**31 - 1
 CACHED_VALUES = 2**16  # A piece this size is compressed without leaving the cache.
@@ -55,7 +55,7 @@ class Compressed:
         return csr_array((self.data, self.indices, self.indptr), shape=self.shape)
 
     def transposed(self) -> Compressed:
-        return _from_scipy(self.to_scipy().T.tocsr())
+        return _transposed(self, 1)[0]
 
 
 def is_sparse(values: Any) -> bool:
@@ -69,18 +69,23 @@ def turned(values: Any) -> Any:
     return values.T
 
 
-def to_dense(values: np.ndarray) -> np.ndarray:
+def to_dense(values: np.ndarray, threads: int = 1) -> np.ndarray:
     """Copy a dense matrix of counts to C-ordered int32."""
     counts = np.empty(values.shape, np.int32)
-    for rows in split_evenly(len(values), VALUES_PER_PIECE // max(values.shape[1], 1)):
+
+    def convert(rows: slice, _threads: int) -> None:
         if not matrices.convert_counts(_as_kernel_type(values[rows]), counts[rows]):
             row, column = np.argwhere(values[rows] != counts[rows])[0]
             raise NotACountError(values[rows][row, column], rows.start + row, column)
+
+    Runner(threads).run(
+        "checking", convert, split_evenly(len(values), VALUES_PER_PIECE // max(values.shape[1], 1))
+    )
     return counts
 
 
 def to_compressed(
-    values: Any, rows: np.ndarray | None = None, columns: np.ndarray | None = None
+    values: Any, rows: np.ndarray | None = None, columns: np.ndarray | None = None, threads: int = 1
 ) -> Compressed:
     """Copy a dense or sparse matrix of counts, or some of its rows and columns, to compressed rows."""
     from scipy.sparse import csr_array
@@ -97,16 +102,12 @@ def to_compressed(
         matrix = matrix[wanted[0]]
     if wanted[1] is not None:
         matrix = matrix[:, wanted[1]]
-    counts = np.empty(matrix.nnz, np.int32)
-    if not matrices.convert_counts(matrix.data[None], counts[None]):
-        bad = np.argmax(matrix.data != counts)
+    converted, are_counts = _transposed(matrix, threads) if by_column else _copied(matrix)
+    if not are_counts:
+        bad = np.argmax(matrix.data != _copied(matrix)[0].data)
         place = np.searchsorted(matrix.indptr, bad, "right") - 1, matrix.indices[bad]
         raise NotACountError(matrix.data[bad], *(place[::-1] if by_column else place))
-    matrix.data = counts
-    if by_column:
-        matrix = matrix.T.tocsr()
-    else:
-        matrix.indptr, matrix.indices = matrix.indptr.copy(), matrix.indices.copy()
+    matrix = converted.to_scipy()
     if not matrix.has_canonical_format:
         matrix = matrix.astype(np.int64)
         matrix.sum_duplicates()
@@ -114,6 +115,32 @@ def to_compressed(
     if matrix.data.min(initial=1) == 0:
         matrix.eliminate_zeros()
     return _from_scipy(matrix)
+
+
+def _copied(matrix: Any) -> tuple[Compressed, bool]:
+    """Copy compressed rows as counts, and tell whether all of them are."""
+    counts = np.empty(matrix.nnz, np.int32)
+    are_counts = matrices.convert_counts(matrix.data[None], counts[None])
+    indices = matrix.indices.astype(np.int32)
+    return Compressed(_narrowed(matrix.indptr).copy(), indices, counts, matrix.shape[1]), are_counts
+
+
+def _transposed(matrix: Any, threads: int) -> tuple[Compressed, bool]:
+    """Do the same, and transpose them on the way."""
+    (n_rows, n_columns), n_entries = matrix.shape, len(matrix.data)
+    # Each part needs a place in every column, so parts pay only while they have many entries for each.
+    n_parts = max(1, min(threads, n_entries // (16 * n_columns + 1)))
+    indptr, indices = matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.indices, np.int32)
+    cuts = np.append(np.searchsorted(indptr, np.arange(n_parts) * n_entries // n_parts), n_rows)
+    sizes = np.zeros((n_parts, n_columns), np.int64)
+    matrices.count_columns(indptr, indices, cuts, sizes)
+    starts = np.append(0, np.cumsum(sizes.sum(axis=0)))
+    places = starts[:-1] + np.cumsum(sizes, axis=0) - sizes
+    result = Compressed(
+        _narrowed(starts), np.empty(n_entries, np.int32), np.empty(n_entries, np.int32), n_rows
+    )
+    data = np.ascontiguousarray(matrix.data)
+    return result, matrices.transpose(indptr, indices, data, cuts, places, result.indices, result.data)
 
 
 def compress(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -86,6 +86,10 @@ class Runner:
         with closing(results):
             yield from _with_progress(results, label, n_blocks) if self._shows_progress() else results
 
+    def run(self, label: str, function: Callable[[Any, int], None], blocks: Sequence[Any]) -> None:
+        """Call function(block, threads) for what it writes in this process's memory."""
+        deque(self.map(label, function, blocks, len(blocks)), maxlen=0)
+
     def _shows_progress(self) -> bool:
         if self.progress is None:
             return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from nbfast._kernels import matrices
 from nbfast.core.matrix import Compressed
-from nbfast.core.runner import split
+from nbfast.core.runner import Runner, split
 
-ENTRIES_PER_PIECE = 50_000_000
+ENTRIES_PER_PIECE = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +52,19 @@ class Totals:
         return np.expm1(self.genes[:, 3] * matrices.LOG_UNIT / len(self.cells))
 
 
-def totals_of(counts: Compressed) -> Totals:
+def totals_of(counts: Compressed, threads: int = 1) -> Totals:
     n_genes, n_cells = counts.shape
-    totals = Totals(np.empty((n_genes, 4), np.int64), np.empty(n_genes), np.zeros((n_cells, 2), np.int64))
-    for rows in split(np.diff(counts.indptr) + 1, ENTRIES_PER_PIECE):
-        piece = counts[rows]
-        matrices.summarize(
-            piece.indptr,
-            piece.indices,
-            piece.data,
-            totals.genes[rows],
-            totals.gene_squares[rows],
-            totals.cells,
-        )
-    return totals
+    genes, squares = np.empty((n_genes, 4), np.int64), np.empty(n_genes)
+
+    def summarize(rows: slice, _threads: int) -> np.ndarray:
+        piece, cells = counts[rows], np.zeros((n_cells, 2), np.int64)
+        matrices.summarize(piece.indptr, piece.indices, piece.data, genes[rows], squares[rows], cells)
+        return cells
+
+    pieces = split(np.diff(counts.indptr) + 1, max(ENTRIES_PER_PIECE, 20 * n_cells))
+    return Totals(
+        genes, squares, reduce(np.add, Runner(threads).map("totals", summarize, pieces, len(pieces)))
+    )
 
 
 def add_up(chunks: Iterable[Totals]) -> Totals:

@@ -95,7 +95,7 @@ def _on_block(block: tuple, function: Callable[..., Result], *shared: Any) -> Re
 def by_gene(source: Compressed | StoredCells, runner: Runner) -> Iterator[ByGene]:
     """Make counts visitable by gene. Scratch files go in TMPDIR, and are removed however the block ends."""
     if isinstance(source, Compressed):
-        yield ByGene(source, totals_of(source), runner)
+        yield ByGene(source, totals_of(source, runner.threads), runner)
         return
     with _scratch_errors(Path(tempfile.gettempdir())):
         holder = Path(tempfile.mkdtemp(prefix="nbfast-"))
@@ -117,8 +117,8 @@ def by_gene(source: Compressed | StoredCells, runner: Runner) -> Iterator[ByGene
         shutil.rmtree(holder, ignore_errors=True)
 
 
-def _spill(chunk: Chunk, folder: Path, _threads: int) -> tuple[_Piece, Totals]:
-    counts = chunk.load()
+def _spill(chunk: Chunk, folder: Path, threads: int) -> tuple[_Piece, Totals]:
+    counts = chunk.load(threads)
     is_narrow = max(counts.data.max(initial=0), chunk.n_cells - 1) <= np.iinfo(np.uint16).max
     dtype = np.dtype(np.uint16 if is_narrow else np.int32)
     with _scratch_errors(folder):

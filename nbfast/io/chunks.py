@@ -79,7 +79,7 @@ class Chunk:
     def with_source(self, source: Any) -> Chunk:
         return replace(self, source=source)
 
-    def load(self) -> Compressed:
+    def load(self, threads: int = 1) -> Compressed:
         """Read and check the counts, as genes by cells."""
         matrix = self.source
         if isinstance(matrix, Element):
@@ -87,7 +87,7 @@ class Chunk:
         elif self.is_dask:
             matrix = matrix.compute(scheduler="synchronous")
         try:
-            return to_compressed(turned(matrix), self.genes, self.cells)
+            return to_compressed(turned(matrix), self.genes, self.cells, threads)
         except NotACountError as error:
             raise NotACountError(error.value, error.row, error.column + self.first) from None
 
@@ -125,7 +125,8 @@ class StoredCells:
         """Read everything, for the bulk analysis. A dense matrix stays dense."""
         from scipy.sparse import hstack
 
-        parts = counts.checked(lambda stored: [chunk.load().to_scipy() for chunk in stored.chunks()])
+        with counts.naming_faults():
+            parts = [chunk.load().to_scipy() for chunk in self.chunks()]
         n_genes, n_columns = len(counts.labels.genes), len(counts.labels.columns)
         if 2 * sum(part.nnz for part in parts) < n_genes * n_columns:
             return replace(counts, values=hstack(parts, format="csr"))

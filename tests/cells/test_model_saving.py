@@ -17,11 +17,6 @@ FITS = {
 }
 
 
-def small():
-    """The cells behind tests/saved/model_NAME.h5ad, which `FITS[NAME](small()).save` once wrote."""
-    return cut()[:80, ::4].copy()
-
-
 @pytest.mark.parametrize("name", FITS)
 def test_a_loaded_model_has_the_same_bits(name, tmp_path):
     model = FITS[name](cut())
@@ -49,8 +44,8 @@ def test_in_a_new_process(tmp_path):
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_files_saved_earlier_still_load(name):
-    loaded, model = nbfast.load(SAVED / f"model_{name}.h5ad"), FITS[name](small())
-    assert repr(loaded) == repr(model)
-    np.testing.assert_allclose(loaded.theta, model.theta, rtol=1e-5)
-    np.testing.assert_allclose(loaded.residuals(), model.residuals(), atol=1e-4)
+def test_files_saved_earlier_give_what_they_gave_then(name):
+    loaded = nbfast.load(SAVED / f"model_{name}.h5ad")
+    with np.load(SAVED / "model_results.npz") as then:
+        np.testing.assert_array_equal(loaded.theta, then[f"{name}_theta"])
+        np.testing.assert_allclose(loaded.residuals(), then[f"{name}_residuals"], rtol=1e-6, atol=1e-7)
