@@ -14,7 +14,8 @@ TABLE = pd.DataFrame({"x": [1.5, 2.5, 3.5]}, list("cba"))
 
 def read(counts, *arguments, **options):
     view = view_counts(counts, "sample", *arguments, **options)
-    return view.labels.frame(to_compressed(view.values).to_scipy().toarray()), view.labels
+    with view.naming_faults():
+        return view.labels.frame(to_compressed(view.values).to_scipy().toarray()), view.labels
 
 
 @pytest.mark.parametrize(
