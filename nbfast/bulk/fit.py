@@ -173,9 +173,9 @@ class DeseqFit:
         """Whether the coefficients were fitted under the 2014 paper's normal prior."""
         return self._shrunken is not None
 
-    def normalized_counts(self, *, threads: int | None = None) -> pd.DataFrame:
-        """Divide the counts by their size factors."""
-        return scaling.normalized_counts(self._experiment, self._runner(threads))
+    def normalized_counts(self, *, genes: Any = None, threads: int | None = None) -> pd.DataFrame:
+        """Divide the counts by their size factors. `genes` is names or a mask, and by default all."""
+        return scaling.normalized_counts(self._experiment, genes, self._runner(threads))
 
     def fpm(self, *, robust: bool = True, threads: int | None = None) -> pd.DataFrame:
         """Give fragments per million, of library sizes from the size factors if `robust`, else of totals."""

@@ -15,7 +15,12 @@ from nbfast.core.matrix import Compressed
 from nbfast.core.runner import Runner
 
 
-def normalized_counts(experiment: Experiment, runner: Runner) -> pd.DataFrame:
+def normalized_counts(experiment: Experiment, genes: Any, runner: Runner) -> pd.DataFrame:
+    if genes is not None:
+        rows = experiment.labels.find_genes(genes, "genes")
+        rising, places = np.unique(rows, return_inverse=True)
+        block = experiment.data.block(rising)
+        return experiment.labels.frame((block.counts / block.factors)[places], experiment.labels.genes[rows])
     return experiment.labels.frame(experiment.transformed(lambda block: block.counts / block.factors, runner))
 
 

@@ -176,7 +176,7 @@ class CellModel:
         The arguments are those of `residuals`. The result is a SciPy CSR matrix oriented like the counts,
         with every gene of the model in order. A gene that was not modelled is 0.
         """
-        from scipy.sparse import csr_matrix, hstack
+        from scipy.sparse import csr_matrix, hstack, vstack
 
         runner, encoding = self._runner(threads), self._parameters.encoding
         cells, recipe = self._recipe(counts, regressors, layer, np.arange(len(self._genes)), None, runner)
@@ -184,9 +184,10 @@ class CellModel:
             [np.median(self._regressors[name].to_numpy(np.float64)) for name in encoding.numeric]
         )
         typical_z = encoding.whiten(medians[:, None]).ravel()
-        parts = list(cells.map(runner, "correcting", corrected_counts, recipe, typical_z, runner.threads))
-        by_gene = parts[0] if len(parts) == 1 else hstack(parts, format="csr")
-        return csr_matrix(by_gene if cells.labels.genes_in_rows else by_gene.T)
+        parts = cells.map(runner, "correcting", corrected_counts, recipe, typical_z, runner.threads)
+        if cells.labels.genes_in_rows:
+            return csr_matrix(hstack([part.to_scipy() for part in parts], format="csr"))
+        return csr_matrix(vstack([part.transposed().to_scipy() for part in parts], format="csr"))
 
     def counts(self, genes: Any) -> pd.DataFrame:
         """Give the fitted cells' raw counts of some genes, oriented as they came in."""

@@ -11,9 +11,9 @@ import numpy as np
 from nbfast._kernels import kernels
 from nbfast.core.counts import Counts, Labels
 from nbfast.core.errors import InputError
-from nbfast.core.matrix import Compressed, compress
+from nbfast.core.matrix import MAX_COUNT, Compressed, compress, narrowed
 from nbfast.core.regressors import Regressors
-from nbfast.core.runner import Runner, split
+from nbfast.core.runner import Runner, split, split_evenly
 from nbfast.io.chunks import Chunk, StoredCells
 
 VALUES_PER_BLOCK = 8_000_000  # About 10 ms
@@ -141,18 +141,23 @@ def lazy_residuals(stored: StoredCells, recipe: Recipe, dtype: np.dtype, labels:
 
 def corrected_counts(
     counts: Compressed, first_cell: int, recipe: Recipe, typical_z: np.ndarray, threads: int
-) -> Any:
-    """Return sparse genes by cells: the counts with each cell's unclipped residuals in a typical cell."""
-    from scipy.sparse import csr_array, vstack
+) -> Compressed:
+    """Return genes by cells: the counts that have each cell's unclipped residuals in a typical cell."""
+    n_cells, modelled = counts.shape[1], np.flatnonzero(~np.isnan(recipe.alpha))
+    counts, lengths = counts[recipe.rows[modelled]], np.zeros(len(recipe.rows) + 1, np.int64)
+    beta, alpha, log_moments = recipe.beta[modelled], recipe.alpha[modelled], recipe.log_moments[modelled]
+    regressors = recipe.regressors.cells(first_cell, n_cells)
+    recipe = Recipe(
+        np.arange(len(modelled)), beta, alpha, log_moments, regressors, recipe.min_variance, math.inf
+    )
 
-    n_cells = counts.shape[1]
-    recipe = replace(recipe, regressors=recipe.regressors.cells(first_cell, n_cells), clip=math.inf)
-
-    def correct(genes: slice, threads: int) -> Any:
-        values = np.zeros((genes.stop - genes.start, n_cells))
+    def correct(genes: slice, threads: int) -> tuple[np.ndarray, ...]:
+        values = np.empty((genes.stop - genes.start, n_cells))
         recipe.write(counts, genes, values, typical_z, threads)
         indptr, indices, data = compress(values)
-        return csr_array((np.minimum(data, 2**31 - 1).astype(np.int32), indices, indptr), shape=values.shape)
+        return np.diff(indptr), indices, np.minimum(data, MAX_COUNT).astype(np.int32)
 
-    blocks = split(np.full(len(recipe.rows), n_cells), CORRECTED_PER_BLOCK)
-    return vstack(list(Runner(threads).map("correcting", correct, blocks, len(blocks))), format="csr")
+    blocks = split_evenly(len(modelled), CORRECTED_PER_BLOCK // n_cells)
+    parts = zip(*Runner(threads).map("correcting", correct, blocks, len(blocks)), strict=True)
+    lengths[modelled + 1], indices, data = map(np.concatenate, parts)
+    return Compressed(narrowed(np.cumsum(lengths)), indices, data, n_cells)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -114,7 +115,11 @@ def write_results(fit: DeseqFit, tables: list[Any], folder: Path, report: bool) 
 def _write_extras(fit: DeseqFit, folder: Path, options: dict[str, Any]) -> None:
     from nbfast.io.tsv import write_tsv
 
-    makers = {"normalized": fit.normalized_counts, "vst": fit.vst, "rlog": fit.rlog}
+    makers: dict[str, Callable[[], pd.DataFrame]] = {
+        "normalized": fit.normalized_counts,
+        "vst": fit.vst,
+        "rlog": fit.rlog,
+    }
     for option, make in makers.items():
         if options[option]:
             table = make()

@@ -122,7 +122,7 @@ def _copied(matrix: Any) -> tuple[Compressed, bool]:
     counts = np.empty(matrix.nnz, np.int32)
     are_counts = matrices.convert_counts(matrix.data[None], counts[None])
     indices = matrix.indices.astype(np.int32)
-    return Compressed(_narrowed(matrix.indptr).copy(), indices, counts, matrix.shape[1]), are_counts
+    return Compressed(narrowed(matrix.indptr).copy(), indices, counts, matrix.shape[1]), are_counts
 
 
 def _transposed(matrix: Any, threads: int) -> tuple[Compressed, bool]:
@@ -137,7 +137,7 @@ def _transposed(matrix: Any, threads: int) -> tuple[Compressed, bool]:
     starts = np.append(0, np.cumsum(sizes.sum(axis=0)))
     places = starts[:-1] + np.cumsum(sizes, axis=0) - sizes
     result = Compressed(
-        _narrowed(starts), np.empty(n_entries, np.int32), np.empty(n_entries, np.int32), n_rows
+        narrowed(starts), np.empty(n_entries, np.int32), np.empty(n_entries, np.int32), n_rows
     )
     data = np.ascontiguousarray(matrix.data)
     return result, matrices.transpose(indptr, indices, data, cuts, places, result.indices, result.data)
@@ -155,10 +155,11 @@ def compress(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         indices.append(columns[: indptr[-1]].copy())
         data.append(values[: indptr[-1]].copy())
     indptr = np.cumsum(np.concatenate(lengths), dtype=np.int64)
-    return _narrowed(indptr), np.concatenate(indices), np.concatenate(data or indices)
+    return narrowed(indptr), np.concatenate(indices), np.concatenate(data or indices)
 
 
-def _narrowed(indptr: np.ndarray) -> np.ndarray:
+def narrowed(indptr: np.ndarray) -> np.ndarray:
+    """Use 32 bits where they are enough, as SciPy and the kernels expect."""
     return indptr.astype(np.int32 if indptr[-1] <= MAX_COUNT else np.int64, copy=False)
 
 
@@ -170,7 +171,7 @@ def _as_kernel_type(values: np.ndarray) -> np.ndarray:
 
 def _from_scipy(matrix: Any) -> Compressed:
     indices = matrix.indices.astype(np.int32, copy=False)
-    return Compressed(_narrowed(matrix.indptr), indices, matrix.data, matrix.shape[1])
+    return Compressed(narrowed(matrix.indptr), indices, matrix.data, matrix.shape[1])
 
 
 def _checked_parts(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -179,7 +180,7 @@ def _checked_parts(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         matrix = matrix.astype(np.float64).tocsr()
     indices, data = matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz]
     _check_indices(indices, matrix.shape[1])
-    return _narrowed(matrix.indptr), indices.astype(np.int32, copy=False), data
+    return narrowed(matrix.indptr), indices.astype(np.int32, copy=False), data
 
 
 def _check_structure(matrix: Any) -> None:

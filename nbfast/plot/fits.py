@@ -91,8 +91,9 @@ def gene_counts(fit: DeseqFit, gene: Any, by: Any = None, *, ax: Axes | None = N
 
 def normalized_rows(fit: DeseqFit, rows: Any) -> np.ndarray:
     """Return the normalized counts of a few genes, a row for each."""
-    values = fit.normalized_counts().to_numpy()
-    return (values if fit.genes_in_rows else values.T)[rows]
+    chosen = np.isin(np.arange(len(fit.base_mean)), rows)
+    values = fit.normalized_counts(genes=chosen).to_numpy()
+    return (values if fit.genes_in_rows else values.T)[np.searchsorted(np.flatnonzero(chosen), rows)]
 
 
 def draw_counts(

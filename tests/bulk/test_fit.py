@@ -186,3 +186,21 @@ def test_a_gene_whose_only_weighted_count_is_replaced_is_empty():
     weights[-1, 1] = 0
     table = nbfast.deseq(counts, samples, "~ group", weights=weights).results()
     assert table.loc["lone", ["baseMean", "pvalue", "status"]].tolist() == [0, 1, "replaced_to_zero"]
+
+
+def test_normalized_counts_of_some_genes():
+    counts, samples = nbfast.datasets.pasilla()
+    fit, genes = nbfast.deseq(counts, samples, "~ condition"), counts.index[[900, 3, 40]]
+    pd.testing.assert_frame_equal(fit.normalized_counts(genes=genes), fit.normalized_counts().loc[genes])
+
+
+def test_equal_genes_fitted_once_get_the_bits_that_each_would(monkeypatch):
+    def analysis():
+        fit = nbfast.deseq(*nbfast.datasets.pasilla(), "~ type + condition")
+        return pd.concat(
+            [fit.dispersions, *(fit.results(shrink=kind) for kind in ("normal", "apeglm"))], axis=1
+        )
+
+    once = analysis()
+    monkeypatch.setattr("nbfast.bulk.block.MOST_SAMPLES_FOR_TWINS", 0)
+    pd.testing.assert_frame_equal(once, analysis(), check_exact=True)
