@@ -34,7 +34,7 @@ def cut():
 
 def cut_frame():
     """The same counts with genes in rows."""
-    return _cut().to_df().T
+    return pd.DataFrame(_cut().X.T.toarray(), _cut().var_names, _cut().obs_names)
 
 
 def qc_metrics():

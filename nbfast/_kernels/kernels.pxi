@@ -20,6 +20,7 @@ include "search.pxi"
 include "coefficients.pxi"
 include "inference.pxi"
 include "cooks.pxi"
+include "stabilize.pxi"
 
 # One gene's cells in the lanes: sparse counts.
 include "points.pxi"

@@ -155,18 +155,19 @@ def summarize(
     const int[::1] indptr, const int[::1] indices, const int[::1] data,
     long long[:, ::1] genes_out, double[::1] squares_out, long long[:, ::1] cells_out,
 ):
-    """Write each gene's sums of y, y > 0, y = 1 and ln(1 + y), and of y^2. Add to each cell's first two."""
+    """Write each gene's sums of y, y > 0, y = 1, y = 2 and ln(1 + y), and of y^2. Add to cells' first two."""
     cdef Py_ssize_t gene, i
-    cdef long long total, ones, logs
+    cdef long long total, ones, twos, logs
     cdef double squares
     cdef int count
     with nogil:
         for gene in range(indptr.shape[0] - 1):
-            total, ones, logs, squares = 0, 0, 0, 0.0
+            total, ones, twos, logs, squares = 0, 0, 0, 0, 0.0
             for i in range(indptr[gene], indptr[gene + 1]):
                 count = data[i]
                 total += count
                 ones += count == 1
+                twos += count == 2
                 squares += <double>count * count
                 logs += LOGS[count] if count < N_LOGS else llround(log1p(count) * LOG_SCALE)
                 cells_out[indices[i], 0] += count
@@ -174,7 +175,8 @@ def summarize(
             genes_out[gene, 0] = total
             genes_out[gene, 1] = indptr[gene + 1] - indptr[gene]
             genes_out[gene, 2] = ones
-            genes_out[gene, 3] = logs
+            genes_out[gene, 3] = twos
+            genes_out[gene, 4] = logs
             squares_out[gene] = squares
 
 

@@ -5,7 +5,7 @@
 
 cdef extern from "gamma.h" nogil:
     enum: LANES
-    const double ROUNDER
+    const double LN2, ROUNDER
     ctypedef double vec
     ctypedef unsigned long long mask
 

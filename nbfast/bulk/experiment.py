@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.block import Block, Data
+from nbfast.bulk.block import Data
 from nbfast.bulk.normalization import METHODS, count_detected, estimate_factors
 from nbfast.core.counts import Counts, Labels
 from nbfast.core.errors import InputError, check_choice, counted, listed
@@ -49,15 +49,19 @@ class Experiment:
         check_dense_size(self.data.shape, 8, "Use fewer genes or samples.")
         return np.zeros(self.data.shape)
 
-    def transformed(self, function: Callable[[Block], np.ndarray], runner: Runner) -> np.ndarray:
-        """Apply an element-wise function of the counts and factors to every gene."""
-        values = self.new_matrix()
+    def divided(
+        self, divisors: np.ndarray, runner: Runner, then: Callable[[np.ndarray], object] | None = None
+    ) -> np.ndarray:
+        """Divide the counts by one row of divisors or a row for each gene, `then` change them in place."""
+        values, counts = self.new_matrix(), self.data.counts
 
         def fill(rows: slice, _threads: int) -> None:
-            values[rows] = function(self.data.block(np.arange(rows.start, rows.stop)))
+            piece = counts[rows].to_scipy().toarray() if isinstance(counts, Compressed) else counts[rows]
+            np.divide(piece, divisors if len(divisors) == 1 else divisors[rows], out=values[rows])
+            if then is not None:
+                then(values[rows])
 
-        pieces = split_evenly(len(values), VALUES_PER_PIECE // values.shape[1])
-        runner.run("transforming", fill, pieces)
+        runner.run("transforming", fill, split_evenly(len(values), VALUES_PER_PIECE // values.shape[1]))
         return values
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from nbfast.bulk.trend import MIN_INFORMATIVE
 from nbfast.smooth.hermite import HermiteCurve
-from nbfast.smooth.median import median
+from nbfast.smooth.order import median
 
 # All of these are DESeq2's values.
 MIN_VARIANCE = 0.25

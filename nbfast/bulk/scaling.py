@@ -21,12 +21,12 @@ def normalized_counts(experiment: Experiment, genes: Any, runner: Runner) -> pd.
         rising, places = np.unique(rows, return_inverse=True)
         block = experiment.data.block(rising)
         return experiment.labels.frame((block.counts / block.factors)[places], experiment.labels.genes[rows])
-    return experiment.labels.frame(experiment.transformed(lambda block: block.counts / block.factors, runner))
+    return experiment.labels.frame(experiment.divided(experiment.data.factors, runner))
 
 
 def fpm(experiment: Experiment, robust: bool, runner: Runner) -> pd.DataFrame:
-    scale = 1e6 / _library_sizes(experiment, robust, runner)
-    return experiment.labels.frame(experiment.transformed(lambda block: block.counts * scale, runner))
+    millions = _library_sizes(experiment, robust, runner)[None] / 1e6
+    return experiment.labels.frame(experiment.divided(millions, runner))
 
 
 def fpkm(experiment: Experiment, lengths: Any, robust: bool, runner: Runner) -> pd.DataFrame:
@@ -43,7 +43,7 @@ def fpkm(experiment: Experiment, lengths: Any, robust: bool, runner: Runner) -> 
         # Dividing the result by its own size factors cancels each sample's total but for their mean.
         factors = _ratio_factors(experiment, np.broadcast_to(bases, experiment.data.shape), runner)
         sizes = factors * sizes / unit_geometric_mean(sizes[None])[0]
-    values = experiment.transformed(lambda block: block.counts * (1e9 / sizes), runner)
+    values = experiment.divided(sizes[None] / 1e9, runner)
     values /= bases
     return experiment.labels.frame(values)
 

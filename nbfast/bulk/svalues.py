@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from nbfast.smooth.order import stable_order
+
 
 def s_values(error_rate: np.ndarray) -> np.ndarray:
     """The running mean of the rising local error rates, read at each gene's rank. NaN stays NaN.
@@ -11,11 +13,8 @@ def s_values(error_rate: np.ndarray) -> np.ndarray:
     Ties are ranked in gene order, as in R.
     """
     genes = np.flatnonzero(~np.isnan(error_rate))
-    genes = genes.take(np.argsort(error_rate.take(genes)))
+    genes = genes.take(stable_order(error_rate.take(genes)))
     rising = error_rate.take(genes)
-    # Ordering the ties afterwards is several times quicker than a stable sort of floats.
-    runs = np.cumsum(np.diff(rising, prepend=0.0) > 0, dtype=np.int64) * len(error_rate)
-    genes = np.sort(runs + genes) - runs
     result = np.full(len(error_rate), np.nan)
     result[genes] = np.cumsum(rising) / np.arange(1, len(genes) + 1)
     return result

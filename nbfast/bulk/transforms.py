@@ -38,7 +38,7 @@ def stabilized(
         curve = integrated(trend, largest, mean_inverse_factor, np.pad(means, (0, data.shape[0] - len(rows))))
     else:
         curve = closed_form(trend)
-    return target.labels.frame(target.transformed(lambda block: curve(block.counts / block.factors), runner))
+    return target.labels.frame(target.divided(target.data.factors, runner, curve))
 
 
 def regularized(

@@ -7,8 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nbfast.bulk.coefficients import LN2
+from nbfast._kernels import kernels
 from nbfast.bulk.trend import Trend
+from nbfast.smooth.order import stable_order
 
 # All of these are DESeq2's values.
 N_TREND_GENES = 1000
@@ -16,7 +17,7 @@ MIN_TREND_MEAN = 5
 N_GRID = 1000
 ANCHOR_QUANTILES = (0.95, 0.999)
 
-Curve = Callable[[np.ndarray], np.ndarray]
+Curve = Callable[[np.ndarray], object]  # It transforms normalized counts in place.
 
 
 def trend_genes(base_mean: np.ndarray) -> np.ndarray:
@@ -25,27 +26,13 @@ def trend_genes(base_mean: np.ndarray) -> np.ndarray:
     if len(eligible) < N_TREND_GENES:
         return np.arange(len(base_mean))
     ranks = np.rint(np.linspace(1, len(eligible), N_TREND_GENES)).astype(np.intp) - 1
-    means = base_mean[eligible]
-    # Only genes that tie with a chosen one need the slower stable sort.
-    order = np.argsort(means)
-    ranked = means[order]
-    is_tied = np.append(ranked[1:] == ranked[:-1], False)
-    if (is_tied[ranks] | is_tied[ranks - 1]).any():
-        order = np.argsort(means, kind="stable")
-    return np.sort(eligible[order[ranks]])
+    return np.sort(eligible[stable_order(base_mean[eligible])[ranks]])
 
 
 def closed_form(trend: Trend) -> Curve:
     """The curve for a parametric or a mean trend, the latter being a + 0 / mean."""
     a, b = (*trend.parameters, 0.0)[:2]
-
-    def curve(q: np.ndarray) -> np.ndarray:
-        scaled = a * q
-        roots = np.sqrt(scaled + (1 + b))
-        roots += np.sqrt(scaled, out=scaled)
-        return np.log(roots, out=roots) * (2 / LN2) - math.log2(4 * a)
-
-    return curve
+    return lambda q: kernels.stabilize(q.reshape(-1), a, b)
 
 
 def integrated(trend: Trend, largest: float, mean_inverse_factor: float, gene_means: np.ndarray) -> Curve:
@@ -62,7 +49,7 @@ def integrated(trend: Trend, largest: float, mean_inverse_factor: float, gene_me
         anchors = np.array([largest / 2, largest])
     low, high = spline(np.arcsinh(anchors))
     slope = math.log2(anchors[1] / anchors[0]) / (high - low)
-    return lambda q: slope * (spline(np.arcsinh(q)) - low) + math.log2(anchors[0])
+    return lambda q: np.add(slope * (spline(np.arcsinh(q)) - low), math.log2(anchors[0]), out=q)
 
 
 def _end_curvatures(x: np.ndarray, y: np.ndarray) -> tuple[tuple[int, float], ...]:

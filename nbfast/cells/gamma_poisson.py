@@ -12,6 +12,7 @@ from nbfast.core.matrix import Compressed
 from nbfast.core.regression import Regression
 from nbfast.core.regressors import PAD
 from nbfast.io.by_gene import ByGene
+from nbfast.smooth.order import stable_order
 
 # All of these are glmGamPoi's and sctransform's values.
 LEAST_WINDOW, WINDOW_SHARE = 100, 0.1
@@ -37,7 +38,7 @@ def fit_gamma_poisson(
     rough = genes.map("dispersions", _fit_rough, regression.cost, by_gene, regression)
 
     fitted = np.flatnonzero(~np.isnan(rough.theta))
-    fitted = fitted[np.argsort(rough.fitted_mean[fitted], kind="stable")]
+    fitted = fitted[stable_order(rough.fitted_mean[fitted])]
     trend = np.full(len(chosen), np.nan)
     trend[fitted] = running_median(1 / rough.theta[fitted])
     final = genes.map("NB fits", regression.fit, regression.cost, (~np.isnan(trend), trend, rough.beta))

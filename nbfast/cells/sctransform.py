@@ -105,6 +105,7 @@ def sctransform(
             theta[smoothed] = smooth.theta
 
         min_variance = (_median_count(genes, kept) / SDS_PER_TYPICAL_COUNT) ** 2 if flavor == "v2" else 0.0
+        regression = regression.for_floored_variance() if min_variance else regression
         clip = math.sqrt(len(table))
         by_gene = kept, beta, 1 / theta
         sums = genes.map(
@@ -205,9 +206,9 @@ def _log_sums(counts: Compressed, _genes: np.ndarray, codes: np.ndarray, _thread
 def _median_count(genes: ByGene, kept: np.ndarray) -> float:
     """The median of the kept genes' non-zero counts."""
     n_counts = genes.totals.gene_cells[kept].sum()
-    if 2 * genes.totals.gene_ones[kept].sum() > n_counts:
-        return 1.0
-    values, tallies = genes.map("median count", _tally, 0, (kept,)).T
+    values, tallies = np.array([1, 2]), genes.totals.gene_ones_and_twos[kept].sum(axis=0)
+    if 2 * tallies.sum() <= n_counts:
+        values, tallies = genes.map("median count", _tally, 0, (kept,)).T
     order = np.argsort(values)
     middle = np.searchsorted(np.cumsum(tallies[order]), [(n_counts + 1) // 2, n_counts // 2 + 1])
     return float(values[order][middle].mean())

@@ -23,6 +23,7 @@ REACHES = (1.2, 2.5)
 # Bounds the first term of exp's series that the nodes miss. Their real error is far smaller.
 ERROR_BOUND = 1e-3
 LEAST_SAVING = 2  # Nodes are used when they are this many times fewer than the next set.
+LEAST_STRETCHES = 6  # With fewer, the nodes around a corner save under two thirds.
 CANDIDATES_PER_MOMENT = 12
 MOMENT_TOLERANCE = 1e-11
 CELLS_PER_PIECE = 20_000
@@ -61,6 +62,27 @@ def node_ladder(regressors: Regressors) -> list[Nodes]:
             cells, weights = boxes.nodes()
             ladder.append(Nodes.of(stratum[cells], z[:, cells], weights, n_strata, reach))
     return [*ladder, Nodes.of(stratum, z, weight, n_strata, math.inf)]
+
+
+def corner_nodes(cells: Nodes) -> list[tuple[float, Nodes]]:
+    """For one regressor and one stratum: sets that are each exact in one stretch of z, and where it ends.
+
+    They sum a function that has a corner in that stretch and is smooth elsewhere.
+    """
+    z, weight = cells.z[:, cells.weight > 0], cells.weight[cells.weight > 0]
+    n_stretches = math.isqrt(len(weight) // (DEGREES.get(1, len(weight)) + 1))
+    if len(z) != 1 or len(cells.start) != 2 or n_stretches < LEAST_STRETCHES:
+        return []
+    stretch = np.arange(len(weight)) * n_stretches // len(weight)
+    boxes = _Boxes(stretch, z, weight, DEGREES[1])
+    boxes.refine(REACHES[-1], len(weight))
+    chosen, weights = boxes.nodes()
+    sets = []
+    for exact in range(n_stretches):
+        inside, outside = np.flatnonzero(stretch == exact), stretch[chosen] != exact
+        points, amounts = np.append(inside, chosen[outside]), np.append(weight[inside], weights[outside])
+        sets.append((z[0, inside[-1]], Nodes.of(0 * points, z[:, points], amounts, 1, REACHES[-1])))
+    return sets
 
 
 def _distinct_cells(regressors: Regressors) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

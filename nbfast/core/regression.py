@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nbfast._kernels import kernels
 from nbfast.core.irls import Fitted, Method
 from nbfast.core.matrix import Compressed
-from nbfast.core.nodes import Nodes, node_ladder
+from nbfast.core.nodes import Nodes, corner_nodes, node_ladder
 from nbfast.core.regressors import Regressors
 from nbfast.core.runner import split_evenly
 
@@ -28,6 +28,7 @@ class Regression:
     regressors: Regressors
     ladder: list[Nodes]
     ridge: np.ndarray | float = 0.0  # The precision of a normal prior at 0, by coefficient.
+    corners: Sequence[tuple[float, Nodes]] = ()  # See corner_nodes.
 
     @classmethod
     def of(cls, regressors: Regressors) -> Regression:
@@ -39,6 +40,10 @@ class Regression:
         layout = self.regressors.layout
         n_points = len(self.ladder[0].weight) + len(self.ladder[-1].weight) / 10
         return n_points * (1 + layout.n_terms**2 / 20) + layout.cost
+
+    def for_floored_variance(self) -> Regression:
+        """Add the nodes with which residuals under a floor on the variance are summed quickly."""
+        return replace(self, corners=corner_nodes(self.ladder[-1]))
 
     def flat_start(self, mean: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """Start every slope at 0, and the intercepts where the fitted means average to each gene's mean."""
@@ -89,9 +94,18 @@ class Regression:
         # Nodes cannot follow the corner where the floor or the clip takes hold of the zeros.
         least, most = self._mean_range(beta)
         has_corner = (least + alpha * least**2 < min_variance) & (most + alpha * most**2 > min_variance)
-        has_corner |= most > clip**2 * (1 + alpha * most)
-        sums = np.zeros((len(beta), 2))
-        for nodes, chosen in self._assign(genes, np.where(has_corner, math.inf, self._slopes(beta))):
+        is_clipped, slope = most > clip**2 * (1 + alpha * most), self._slopes(beta)
+        sums, work = np.zeros((len(beta), 2)), []
+        if self.corners:
+            served = genes & has_corner & ~is_clipped & (slope <= self.corners[0][1].reach)
+            work, genes = (
+                list(self._by_corner(np.flatnonzero(served), beta, alpha, min_variance)),
+                genes & ~served,
+            )
+        for nodes, chosen in (
+            *work,
+            *self._assign(genes, np.where(has_corner | is_clipped, math.inf, slope)),
+        ):
             kernels.sum_residuals(
                 counts, self.regressors, nodes, chosen, beta, alpha, min_variance, clip, sums, threads
             )
@@ -107,6 +121,16 @@ class Regression:
         for nodes in self.ladder:
             yield nodes, np.flatnonzero(genes & ~(slope > nodes.reach))
             genes = genes & (slope > nodes.reach)
+
+    def _by_corner(
+        self, genes: np.ndarray, beta: np.ndarray, alpha: np.ndarray, min_variance: float
+    ) -> Iterator[tuple[Nodes, np.ndarray]]:
+        """Give each gene the nodes that are exact where its variance reaches the floor."""
+        intercept, slope = self._terms(beta)[0][:, genes]
+        mu = 2 * min_variance / (1 + np.sqrt(1 + 4 * alpha[genes] * min_variance))
+        stretch = np.searchsorted([end for end, _ in self.corners[:-1]], (np.log(mu) - intercept) / slope)
+        for number, (_, nodes) in enumerate(self.corners):
+            yield nodes, genes[stretch == number]
 
     def _terms(self, beta: np.ndarray) -> np.ndarray:
         """Each gene's linear predictor as strata × terms × genes."""

@@ -17,7 +17,7 @@ ENTRIES_PER_PIECE = 2_000_000
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """`genes` has the sums of y, y > 0, y = 1 and ln(1 + y) as columns, and `cells` the first two."""
+    """`genes` has the sums of y, y > 0, y = 1, y = 2 and ln(1 + y) as columns, and `cells` the first two."""
 
     genes: np.ndarray
     gene_squares: np.ndarray
@@ -28,8 +28,8 @@ class Totals:
         return self.genes[:, 1]
 
     @property
-    def gene_ones(self) -> np.ndarray:
-        return self.genes[:, 2]
+    def gene_ones_and_twos(self) -> np.ndarray:
+        return self.genes[:, 2:4]
 
     @property
     def cell_umis(self) -> np.ndarray:
@@ -49,12 +49,12 @@ class Totals:
 
     @property
     def geometric_mean(self) -> np.ndarray:
-        return np.expm1(self.genes[:, 3] * matrices.LOG_UNIT / len(self.cells))
+        return np.expm1(self.genes[:, 4] * matrices.LOG_UNIT / len(self.cells))
 
 
 def totals_of(counts: Compressed, threads: int = 1) -> Totals:
     n_genes, n_cells = counts.shape
-    genes, squares = np.empty((n_genes, 4), np.int64), np.empty(n_genes)
+    genes, squares = np.empty((n_genes, 5), np.int64), np.empty(n_genes)
 
     def summarize(rows: slice, _threads: int) -> np.ndarray:
         piece, cells = counts[rows], np.zeros((n_cells, 2), np.int64)

@@ -271,14 +271,14 @@ def _open_backed(adata: Any, unit: str) -> Counts | None:
     whole = _open_file(path, unit, None)
     if _is_replaced(parent, path) or (len(whole.labels.columns), len(whole.labels.genes)) != parent.shape:
         raise InputError(f"{path} has changed since it was opened. Open it again.")
-    if not is_stored(whole):
-        return view_anndata(adata, unit, turned(adata.to_memory().X))
     stored = whole.values
     if adata.is_view:
         # A view does not say in public which rows and columns it shows.
         cells, genes = (
-            np.arange(n)[i] for n, i in zip(stored.source.shape, (adata._oidx, adata._vidx), strict=True)
+            np.arange(n)[i] for n, i in zip(parent.shape, (adata._oidx, adata._vidx), strict=True)
         )
+        if not is_stored(whole):
+            return view_anndata(adata, unit, stored[genes][:, cells])
         if (np.diff(cells) <= 0).any():
             raise InputError(
                 "This view of a backed AnnData reorders its cells. Select them with a mask instead."

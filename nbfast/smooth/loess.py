@@ -125,7 +125,9 @@ def loess(x: ArrayLike, y: ArrayLike, span: float = 0.75, degree: int = 2) -> Lo
 
 def _numbers(name: str, values: ArrayLike) -> np.ndarray:
     try:
-        return np.asarray(values, dtype=np.float64)
+        # Before version 3, pandas needs telling what its own missing value becomes.
+        convert = getattr(values, "to_numpy", None)
+        return convert(dtype=np.float64, na_value=np.nan) if convert else np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not numeric ({error}). Give numbers, with NaN where missing.") from None
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from nbfast.smooth.median import median
+from nbfast.smooth.order import median
 
 # The constants of R's lowess.
 N_ROBUST_PASSES = 3

@@ -192,7 +192,7 @@ def test_variable_genes():
 def test_genes_by_name_or_mask():
     model, names = fitted("v2"), ["MALAT1", "B2M"]
     pd.testing.assert_frame_equal(model.residuals(genes=names), model.residuals()[names])
-    pd.testing.assert_frame_equal(model.counts(names), cut().to_df()[names])
+    pd.testing.assert_frame_equal(model.counts(names), cut().to_df()[names].astype(np.int32))
     assert list(model.residuals(genes="B2M")) == list(model.residuals(genes=model.theta.index == "B2M"))
     assert model.residuals(genes=[]).shape == (900, 0)
 

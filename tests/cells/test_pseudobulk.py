@@ -37,7 +37,7 @@ def test_groups_by_name_labels_or_table(adata):
 
 
 def test_goes_into_deseq(adata):
-    counts = adata.to_df()
+    counts = pd.DataFrame(adata.X.toarray(), adata.obs_names, adata.var_names)
     counts.loc[adata.obs["condition"] == "treated", "B2M"] *= 4
     counts, samples = nbfast.pseudobulk(counts, ["donor", "b"], adata.obs)
     for _, part in samples.groupby("b", observed=True):

@@ -29,7 +29,8 @@ from nbfast.io.by_gene import ByGene
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def stall(*_):
     print("fitting", flush=True)
-    time.sleep(60)
+    for _ in range(6000):  # A signal may go to another thread, and is then seen between blocks.
+        time.sleep(0.01)
 ByGene.map = stall
 main(["normalize", "cells.h5ad", "--out", "new/out.h5ad"])
 """

@@ -1,4 +1,5 @@
 import _thread
+import signal
 import time
 from typing import NamedTuple
 
@@ -40,7 +41,10 @@ def test_results_keep_their_order(threads):
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_ctrl_c_stops_between_blocks(threads):
+def test_ctrl_c_stops_between_blocks(threads, request):
+    # A process started in the background ignores Ctrl-C.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     started = []
 
     def work(block, _threads):

@@ -109,8 +109,7 @@ def test_damaged_hdf5(tmp_path):
 @pytest.mark.parametrize("kind", ["h5ad", "zarr"])
 def test_anndata_is_read_as_stored(write, tmp_path, kind):
     stored = read_counts(write_v2(write, ""))
-    stored.layers["counts"] = stored.X.tocsc()
-    stored = anndata.AnnData(np.log1p(COUNTS), stored.obs, stored.var, layers=stored.layers)
+    stored = anndata.AnnData(np.log1p(COUNTS), stored.obs, stored.var, layers={"counts": stored.X.tocsc()})
     getattr(stored, f"write_{kind}")(tmp_path / f"cells.{kind}")
     cells = read_counts(tmp_path / f"cells.{kind}")
     np.testing.assert_array_equal(cells.X, stored.X)

@@ -103,6 +103,15 @@ def test_residual_sums(kernels, problem, floor, clip):
     )
 
 
+def test_sums_on_nodes_around_the_floors_corner_equal_those_on_every_cell(kernels):
+    problem = Problem(1, 1)
+    quick = problem.regression.for_floored_variance()
+    assert max(len(nodes.weight) for _, nodes in quick.corners) < N_CELLS / 5
+    beta = np.column_stack([np.linspace(-4, 1, N_GENES), np.resize([0.8, -1.1], N_GENES)])
+    arguments = problem.counts, EVERY, beta, problem.alpha, 0.2, 30, 1
+    assert_allclose(quick.residual_sums(*arguments), problem.regression.residual_sums(*arguments), rtol=1e-9)
+
+
 @pytest.mark.parametrize("n", [3, 101, 102, 1500])
 def test_running_median(kernels, n):
     values = np.maximum(np.random.default_rng(n).normal(size=n), -0.5)

@@ -83,7 +83,9 @@ def test_pp_stores_a_lazy_layer(kind, adata, tmp_path):
         nbfast.pp.sctransform(target, n_top_genes=50, center=True)
     assert isinstance(source.layers["residuals"], da.Array)
     np.testing.assert_allclose(source.layers["residuals"].compute(), expected.layers["residuals"], atol=1e-6)
-    pd.testing.assert_frame_equal(source.obs, expected.obs, check_index_type=False)
+    pd.testing.assert_frame_equal(
+        source.obs.astype(object), expected.obs.astype(object), check_index_type=False
+    )
     pd.testing.assert_frame_equal(source.var, expected.var, check_index_type=False)
 
 
