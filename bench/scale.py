@@ -96,7 +96,8 @@ def _sharing_row(name: str, method: str, path: Path) -> dict[str, object]:
     row: dict[str, object] = {"Work": name}
     answers = set()
     for kind in ("threads", "workers"):
-        one, two = (_run(method, path, **{kind: n}) for n in (1, 2))
+        runs = [_run(method, path, **{kind: n}) for n in (1, 2, 1, 2)]
+        one, two = (min(runs[first::2], key=lambda run: run["seconds"]) for first in (0, 1))
         row[f"1 {kind[:-1]}"] = duration(one["seconds"])
         row[f"2 {kind}"] = f"{duration(two['seconds'])} ({one['seconds'] / two['seconds']:.2f}×)"
         answers |= {one["answer"], two["answer"]}

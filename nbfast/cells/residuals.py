@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -120,7 +121,6 @@ def lazy_residuals(stored: StoredCells, recipe: Recipe, dtype: np.dtype, labels:
             "Residuals of counts on disk are a Dask array, and Dask is not installed. Install the extra "
             "nbfast[dask], or stream them to a file with `nbfast normalize`, or pass counts from read_counts."
         ) from None
-    from functools import partial
 
     genes = labels.genes[recipe.rows]
     chunks, recipe = residual_chunks(stored, recipe)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,9 @@ class Labels:
         if self.genes_in_rows:
             return pd.DataFrame(values, genes, self.columns, copy=False)
         return pd.DataFrame(values.T, self.columns, genes, copy=False)
+
+    def numbered(self) -> Labels:
+        return replace(self, genes=pd.RangeIndex(len(self.genes)), columns=pd.RangeIndex(len(self.columns)))
 
     def find_genes(self, wanted: Any, argument: str) -> np.ndarray:
         """Find the rows of genes given by name or by a mask. A name that occurs twice gives both rows."""

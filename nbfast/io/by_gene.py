@@ -28,36 +28,35 @@ ENTRIES_PER_BLOCK = 4_000_000  # Non-zeros and nodes: about 0.1 s of fitting, an
 class _Piece(NamedTuple):
     """One chunk's scratch file: the cells of every gene's non-zeros, then their counts."""
 
-    path: Path
-    dtype: np.dtype
+    path: str
+    dtype: str
     first_cell: int
     n_entries: int
-    indptr: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class _ScratchGenes:
-    pieces: list[_Piece]
+    """Some genes' places in every scratch file. It goes into each task, so it is quick to pickle."""
+
+    pieces: list[tuple[str, str, int, int]]
+    indptrs: np.ndarray  # a row for each piece
     n_cells: int
 
     def __getitem__(self, genes: slice) -> _ScratchGenes:
-        pieces = [piece._replace(indptr=piece.indptr[genes.start : genes.stop + 1]) for piece in self.pieces]
-        return _ScratchGenes(pieces, self.n_cells)
+        return _ScratchGenes(self.pieces, self.indptrs[:, genes.start : genes.stop + 1].copy(), self.n_cells)
 
     def load(self) -> Compressed:
-        indptr = np.zeros(len(self.pieces[0].indptr), np.int32)
-        for piece in self.pieces:
-            indptr += piece.indptr - piece.indptr[0]
+        indptr = (self.indptrs - self.indptrs[:, :1]).sum(axis=0, dtype=np.int32)
         indices, data = np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.int32)
         ends = indptr[:-1].copy()
-        for piece in self.pieces:
-            parts = np.empty((2, piece.indptr[-1] - piece.indptr[0]), piece.dtype)
-            with _scratch_errors(piece.path), piece.path.open("rb", buffering=0) as file:
+        for piece, places in zip(map(_Piece._make, self.pieces), self.indptrs, strict=True):
+            parts, path = np.empty((2, places[-1] - places[0]), piece.dtype), Path(piece.path)
+            with _scratch_errors(path), path.open("rb", buffering=0) as file:
                 for part, start in zip(parts, (0, piece.n_entries), strict=True):
-                    file.seek((start + int(piece.indptr[0])) * piece.dtype.itemsize)
+                    file.seek((start + int(places[0])) * parts.itemsize)
                     if file.readinto(part.data) != part.nbytes:
                         raise OSError("the file is too short")
-            matrices.append_cells(piece.indptr, parts[0], parts[1], piece.first_cell, ends, indices, data)
+            matrices.append_cells(places, parts[0], parts[1], piece.first_cell, ends, indices, data)
         return Compressed(indptr, indices, data, self.n_cells)
 
 
@@ -101,15 +100,16 @@ def by_gene(source: Compressed | StoredCells, runner: Runner) -> Iterator[ByGene
         holder = Path(tempfile.mkdtemp(prefix="nbfast-"))
     try:
         (holder / "open").mkdir()
-        chunks, pieces = source.chunks(), []
+        chunks, pieces, indptrs = source.chunks(), [], []
 
         def chunk_totals() -> Iterator[Totals]:
-            for piece, totals in runner.map("reading", _spill, chunks, len(chunks), holder / "open"):
-                pieces.append(piece)
+            for piece, indptr, totals in runner.map("reading", _spill, chunks, len(chunks), holder / "open"):
+                pieces.append(piece[:])
+                indptrs.append(indptr)
                 yield totals
 
         totals = add_up(chunk_totals())
-        yield ByGene(_ScratchGenes(pieces, len(totals.cell_umis)), totals, runner)
+        yield ByGene(_ScratchGenes(pieces, np.stack(indptrs), len(totals.cell_umis)), totals, runner)
     finally:
         # Renaming first means that a task which is still running cannot leave a file behind.
         if (holder / "open").exists():
@@ -117,7 +117,7 @@ def by_gene(source: Compressed | StoredCells, runner: Runner) -> Iterator[ByGene
         shutil.rmtree(holder, ignore_errors=True)
 
 
-def _spill(chunk: Chunk, folder: Path, threads: int) -> tuple[_Piece, Totals]:
+def _spill(chunk: Chunk, folder: Path, threads: int) -> tuple[_Piece, np.ndarray, Totals]:
     counts = chunk.load(threads)
     is_narrow = max(counts.data.max(initial=0), chunk.n_cells - 1) <= np.iinfo(np.uint16).max
     dtype = np.dtype(np.uint16 if is_narrow else np.int32)
@@ -127,7 +127,7 @@ def _spill(chunk: Chunk, folder: Path, threads: int) -> tuple[_Piece, Totals]:
         with os.fdopen(handle, "wb") as file:
             for part in (counts.indices, counts.data):
                 file.write(part.astype(dtype, copy=False).data)
-    return _Piece(Path(name), dtype, chunk.first, len(counts.data), counts.indptr), totals_of(counts)
+    return _Piece(name, dtype.name, chunk.first, len(counts.data)), counts.indptr, totals_of(counts)
 
 
 @contextmanager
