@@ -149,7 +149,7 @@ class CellModel:
         chosen = np.arange(len(self._genes)) if genes is None else self._labels.find_genes(genes, "genes")
         cells, recipe = self._recipe(counts, regressors, layer, chosen, clip, runner)
         if not isinstance(cells.matrix, Compressed):
-            # Names only serve messages about bad counts. The fit has ruled those out, and they slow each task.
+            # Names slow each task, and only serve messages about bad counts, which the fit ruled out.
             labels = cells.labels.numbered() if counts is None else cells.labels
             return lazy_residuals(cells.matrix, recipe, dtype, labels)
         check_dense_size((len(chosen), cells.matrix.shape[1]), dtype.itemsize, WAYS_ROUND)
