@@ -7,6 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from bench import cases
@@ -17,6 +18,7 @@ from nbfast._kernels import level
 
 
 def tables(bench: Bench, only: str, chart: Path | None) -> Iterator[tuple[str, str]]:
+    bench = replace(bench, work=bench.work / "timed")  # Its jobs are deleted; other suites keep theirs.
     versions: set[str] = set()
     for group in (cases.headline, cases.options, cases.unusual):
         ratios: dict[str, tuple[float, int]] = {}
