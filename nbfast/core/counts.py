@@ -14,6 +14,7 @@ import pandas as pd
 from nbfast.core.errors import InputError, check_choice, counted, listed
 from nbfast.core.join import ids_of
 from nbfast.core.matrix import MAX_COUNT, NotACountError, is_sparse, to_compressed, turned
+from nbfast.core.symbols import symbol_headings
 
 N_PEEKED = 50  # Rows of a layer that are looked at to see whether it holds counts.
 
@@ -193,8 +194,7 @@ def view_anndata(adata: Any, unit: str, values: Any) -> Counts:
 
 def symbols_in(var: pd.DataFrame) -> pd.DataFrame | None:
     """Pick the columns of gene symbols, under the names that common tools give them."""
-    known = {"symbol", "symbols", "gene_symbol", "gene_symbols", "gene_name", "feature_name"}
-    columns = [name for name in var.columns if str(name).lower() in known]
+    columns = symbol_headings(var.columns)
     return var[columns] if columns else None
 
 

@@ -51,6 +51,12 @@ def ids_of(table: pd.DataFrame, names: pd.Index) -> pd.Index | None:
     return best
 
 
+def named_in(table: pd.DataFrame, names: pd.Index) -> np.ndarray:
+    """Mark the names for which a table has a row. If it has no ids for them, none is marked."""
+    ids = ids_of(table, names)
+    return np.zeros(len(names), bool) if ids is None else _as_text(names).isin(_as_text(ids))
+
+
 def join_rows(
     table: pd.DataFrame, names: pd.Index, *, what: str, unit: str, allow_extra: bool = False
 ) -> pd.DataFrame:

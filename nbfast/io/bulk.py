@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.sample_names import ALIGNMENT_ENDINGS, sample_names
 from nbfast.core.table import CountTable
 from nbfast.io.files import Notes, check_ending
 from nbfast.io.gct import read_gct
 from nbfast.io.layout import find_table, load_text
 from nbfast.io.matrix import Matrix, read_matrix
-from nbfast.io.sources import ALIGNMENT_ENDINGS, file_samples, sample_names
+from nbfast.io.sources import file_samples
 from nbfast.io.star import is_star, keep_strand
 from nbfast.io.transcripts import GeneMap, Quantification, by_gene, read_quantification
 from nbfast.io.values import check_unique

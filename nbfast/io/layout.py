@@ -11,9 +11,9 @@ from itertools import islice, pairwise
 from pathlib import Path
 
 from nbfast.core.errors import InputError
+from nbfast.core.headings import names_ids
 from nbfast.io.delimited import COMMENT_MARKS, TextTable, decoded
 from nbfast.io.files import Notes, check_text, open_bytes, plain_name, reading
-from nbfast.io.headings import names_ids
 from nbfast.io.workbook import workbook_text
 
 _HEAD_LINES = 40  # Enough for the rows of a table to outnumber the title lines above it.

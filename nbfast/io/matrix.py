@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.headings import SUMMARY_ROWS, names_annotation, names_ids, names_total
 from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import Notes
-from nbfast.io.headings import SUMMARY_ROWS, names_annotation, names_ids, names_total
 from nbfast.io.values import (
     MISSING_MARKS,
     as_numbers,

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, listed
+from nbfast.core.headings import folded
 from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import Notes, PathLike, check_ending, existing
-from nbfast.io.headings import folded
 from nbfast.io.layout import find_table, load_text
 from nbfast.io.samples import column_names, typed
 from nbfast.io.values import as_numbers, cell_locator, check_ids, check_unique

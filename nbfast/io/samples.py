@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, listed
+from nbfast.core.headings import names_ids, names_total
 from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import ENCODING, Notes, PathLike, existing, plain_name, reading
-from nbfast.io.headings import names_ids, names_total
 from nbfast.io.layout import load_table, load_text
 from nbfast.io.values import check_unique, is_number
 

@@ -25,7 +25,7 @@ from nbfast.core.matrix import Compressed, to_compressed, to_dense
 from nbfast.io.files import PathLike, existing, reading
 from nbfast.io.output import atomic
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 

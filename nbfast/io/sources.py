@@ -6,10 +6,10 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from nbfast.core.errors import InputError, listed
+from nbfast.core.sample_names import sample_names
 from nbfast.io.files import Notes, plain_name
 
 # The endings of the files that tools write for each sample, the preferred first.
@@ -26,15 +26,6 @@ _OTHER_FILE = re.compile(
     r"|.*tx2gene.*|.*\.(summary|log|bam|bai|sam|fastq|fq|gtf|md|json|html|pdf|png|sh|py|r|cls)",
     re.IGNORECASE,
 )
-_TOOL_ENDING = re.compile(
-    r"[._-]?(ReadsPerGene\.out\.tab|Aligned\.(sortedByCoord\.|toTranscriptome\.)?out\.[bs]am)$"
-    r"|(^|[._-])(quant(\.genes)?\.sf|abundance\.tsv|(genes|isoforms)\.results|matrix\.mtx)$"
-    r"|(^|[._-])(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?(\.h5)?$|^outs$"
-    r"|([._-](sorted|sort|dedup|markdup))*\.(bam|sam|cram)$"
-    r"|([._-](htseq|featurecounts|counts?|dge))*\.(txt|tsv|csv|tab|counts?|xlsx|sf|h5|h5ad|zarr)$",
-    re.IGNORECASE,
-)
-ALIGNMENT_ENDINGS = (".bam", ".sam", ".cram")
 
 
 def visible(folder: Path) -> list[Path]:
@@ -75,38 +66,3 @@ def count_files(folder: Path, notes: Notes) -> list[Path]:
 def file_samples(paths: Sequence[Path]) -> list[str]:
     """Name a sample after each file."""
     return sample_names([Path(os.path.normpath(path.absolute())).as_posix() for path in paths])
-
-
-def sample_names(paths: Sequence[str]) -> list[str]:
-    """The part of each path that tells it from the others, without what tools add to a sample's name."""
-    parts = [_named_parts(path) for path in paths]
-    for level in range(1, min(map(len, parts)) + 1):
-        names = [path_parts[-level] for path_parts in parts]
-        if len(set(names)) == len(names):
-            return _without_common_ending(names)
-        if len(set(names)) > 1:
-            break
-    # As with control/1.txt, control/2.txt and treated/1.txt, no one level tells them all apart.
-    n_shared = _n_shared(parts)
-    return ["_".join(path_parts[n_shared:]) or path_parts[-1] for path_parts in parts]
-
-
-def _n_shared(sequences: Sequence[Sequence[str]]) -> int:
-    """The length of the beginning that all have in common."""
-    return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))))
-
-
-def _named_parts(path: str) -> list[str]:
-    *folders, name = PurePosixPath(path.replace("\\", "/")).parts
-    return [
-        short for part in (*folders, plain_name(Path(name))) if (short := _TOOL_ENDING.sub("", part))
-    ] or [name]
-
-
-def _without_common_ending(names: list[str]) -> list[str]:
-    """Cut shared extensions, as in "a.star.gbgout". A shared "_1" or ".5" may be part of the name."""
-    shared = names[0][len(names[0]) - _n_shared([name[::-1] for name in names]) :]
-    ending = re.search(r"\.[A-Za-z].*|_(quant|salmon|kallisto|counts?)$", shared)
-    if len(names) == 1 or ending is None or ending[0] in names:
-        return names
-    return [name.removesuffix(ending[0]) for name in names]

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from nbfast.core.headings import STAR_ROWS
 from nbfast.io.delimited import TextTable
 from nbfast.io.files import Notes
-from nbfast.io.headings import STAR_ROWS
 from nbfast.io.matrix import Matrix
 
 STRANDS = ("unstranded", "forward", "reverse")  # in the order of STAR's columns

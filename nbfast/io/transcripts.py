@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.headings import folded
+from nbfast.core.symbols import symbol_headings
 from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import Notes, PathLike, existing, plain_name
-from nbfast.io.headings import folded
 from nbfast.io.layout import load_table
 from nbfast.io.values import as_numbers, cell_locator, check_amounts, check_ids
 
@@ -26,7 +27,6 @@ _COLUMNS = {
     "RSEM isoforms": ("transcript_id", "expected_count", "TPM", "effective_length"),
     "RSEM genes": ("gene_id", "expected_count", "TPM", "effective_length"),
 }
-_SYMBOL_COLUMNS = ("symbol", "genesymbol", "genename", "externalgenename")
 _SHORTEST = 1.0  # RSEM gives a length of 0 to whatever is shorter than a fragment; an offset needs more.
 
 
@@ -148,7 +148,7 @@ def _look_up(first: Quantification, table: pd.DataFrame, notes: Notes) -> pd.Dat
     others = [i for i in range(len(names)) if i != transcript_column and (i or names[i])]
     gene_column = next((i for i in others if folded(names[i]).endswith("geneid")), (others or [0])[0])
     kept = {"gene": gene_column} | {
-        names[i]: i for i in others if i != gene_column and folded(names[i]) in _SYMBOL_COLUMNS
+        names[i]: i for i in others if i != gene_column and names[i] in symbol_headings(names)
     }
     described = table.iloc[:, list(kept.values())].set_axis(list(kept), axis=1)
     described.index = pd.Index(table.iloc[:, transcript_column])

@@ -9,17 +9,12 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, listed
-from nbfast.io.headings import folded
+from nbfast.core.symbols import symbol_headings
 from nbfast.plot.canvas import INK, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Folded headings of a column of symbols, the surest first. GCT files keep them under "Description".
-SYMBOL_HEADINGS = (
-    *("symbol", "symbols", "genesymbol", "genesymbols", "hgncsymbol", "mgisymbol"),
-    *("genename", "externalgenename", "featurename", "name", "description"),
-)
 FONT_SIZE = 7.5
 LETTER_WIDTH, LINE_HEIGHT = 0.66 * FONT_SIZE, 1.25 * FONT_SIZE  # Capitals of matplotlib's font.
 # Where a name is tried, in points from its point: the nearest places first.
@@ -29,11 +24,11 @@ ANGLES = np.radians([0, 180, 45, 135, -45, -135, 90, -90])
 
 def symbols(table: pd.DataFrame) -> pd.Series | None:
     """Find the genes' symbols among a table's columns, with "" for a gene that has none."""
-    places = {folded(str(name)): place for place, name in enumerate(table.columns)}
-    for heading in SYMBOL_HEADINGS:
-        if heading in places:
-            return table.iloc[:, places[heading]].astype(object).map(str, na_action="ignore").fillna("")
-    return None
+    headings = symbol_headings(table.columns)
+    if not headings:
+        return None
+    column = table.iloc[:, list(table.columns).index(headings[0])]
+    return column.astype(object).map(str, na_action="ignore").fillna("")
 
 
 def gene_names(table: pd.DataFrame) -> list[str]:

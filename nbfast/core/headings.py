@@ -15,6 +15,10 @@ _ANNOTATION = re.compile(
     "(?:length|len|width|start|end|stop|strand|version|description|biotype)(?:position|pos|bp|kb)?"
     "|chr|chrom|chromosome(?:name)?|seqnames?|entrez[a-z]*|taxid|genesize|gccontent|(?:percent|pct)[a-z]*gc[a-z]*"
 )
+_GROUPS = re.compile(
+    "(?:patient|donor|subject|individual|person|participant|animal|mouse|pair|family|litter|cage|batch|block|"
+    "plate|lane|run|pool|site|cluster|group|rep|replicate)(?:id|n|no|nr|num|number)?"
+)
 _TOTAL = re.compile("(?:grand|row)?(?:total|sum|mean|average)s?(?:counts?|reads)?|basemean")
 
 _HTSEQ_ROWS = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
@@ -41,6 +45,11 @@ def names_ids(name: str) -> bool:
 def names_annotation(name: str) -> bool:
     """Whether a column of this name describes genes, even if it holds numbers."""
     return names_ids(name) or _ANNOTATION.fullmatch(folded(name)) is not None
+
+
+def names_groups(name: str) -> bool:
+    """Whether numbers under this name are labels, as those of "Patient ID" and "batch" are."""
+    return _GROUPS.fullmatch(folded(name)) is not None
 
 
 def names_total(name: str) -> bool:
