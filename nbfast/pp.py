@@ -18,7 +18,7 @@ from nbfast.cells.writing import variable_gene_columns
 from nbfast.core.counts import is_anndata
 from nbfast.core.errors import InputError
 from nbfast.core.resources import check_dense_size
-from nbfast.io.chunks import open_stored
+from nbfast.io.anndata_files import open_stored
 
 if TYPE_CHECKING:
     from anndata import AnnData

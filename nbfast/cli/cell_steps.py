@@ -19,7 +19,7 @@ from nbfast.cli.common import notes, record, say
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.join import join_rows
 from nbfast.core.runner import Runner
-from nbfast.io.chunks import is_anndata_file, read_annotations
+from nbfast.io.anndata_files import is_anndata_file, read_annotations
 from nbfast.io.stream import check_disk_space
 from nbfast.io.tsv import write_tsv
 

@@ -88,7 +88,7 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
 
 def _counts(paths: tuple[Path, ...], options: dict[str, Any]) -> Any:
     """Read the counts, unless they are one matrix of an h5ad or zarr, which may hold much else."""
-    from nbfast.io.chunks import is_anndata_file
+    from nbfast.io.anndata_files import is_anndata_file
 
     reading = {name: options[name] for name in ("tx2gene", "strand", "round_counts")}
     if len(paths) > 1:

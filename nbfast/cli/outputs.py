@@ -18,7 +18,7 @@ RECORD = "settings.json"
 
 def check_outputs(targets: Iterable[Path], inputs: Iterable[Path | None]) -> None:
     """Refuse an output that would take the place of an input, of a part of one, or of someone's folder."""
-    from nbfast.io.chunks import is_zarr
+    from nbfast.io.anndata_files import is_zarr
 
     sources = [Path(os.path.realpath(path)) for path in inputs if path is not None and path.exists()]
     for target in targets:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from nbfast.core.errors import InputError, check_choice, listed
 from nbfast.core.table import CountTable
+from nbfast.io.anndata_files import is_zarr, read_anndata
 from nbfast.io.bulk import read_bulk
-from nbfast.io.chunks import is_zarr
 from nbfast.io.dropseq import is_dge, read_dge
 from nbfast.io.files import Notes, PathLike, existing, plain_name, reading
 from nbfast.io.sources import count_files, file_samples, files_within, visible
@@ -147,21 +147,10 @@ def _read_cells(
     if name.endswith((".h5", ".h5ad")) and name != path.name.lower():
         raise InputError(f"{path} is compressed, and HDF5 cannot be read that way. Decompress it first.")
     if path.is_dir() or name.endswith(".h5ad"):
-        return _read_anndata(path)
+        return read_anndata(path, notes, round_counts=round_counts)
     if name.endswith(_CELL_SUFFIXES):
         return read_tenx(path, notes, feature_type=feature_type, genome=genome, round_counts=round_counts)
     return read_dge(path, notes, round_counts=round_counts)
-
-
-def _read_anndata(path: Path) -> AnnData:
-    import anndata
-    from scipy.sparse import issparse
-
-    with reading(path):
-        cells = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
-        for matrix in filter(issparse, (cells.X, *cells.layers.values())):
-            matrix.check_format()  # An index out of range would crash whatever used it.
-    return cells
 
 
 def _pool(parts: list[AnnData], paths: list[Path], names: list[str] | None, notes: Notes) -> AnnData:

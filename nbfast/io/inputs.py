@@ -11,7 +11,8 @@ import pandas as pd
 from nbfast.core.counts import Counts, Labels, is_anndata, view_counts
 from nbfast.core.errors import InputError
 from nbfast.core.matrix import is_sparse
-from nbfast.io.chunks import is_stored, open_stored
+from nbfast.io.anndata_files import open_stored
+from nbfast.io.chunks import is_stored
 
 
 def is_path(source: Any) -> bool:
