@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,13 @@ class DeseqFit:
     _shrunken: Shrunken | None
     _fit_type: str  # as asked for: another design may not need the fall-back that `trend` took
     _threads: int | None
+    _basis: Basis = field(init=False)
+    _strata: Strata = field(init=False)
     _normal_fits: dict[bool, Shrunken] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_basis", Basis.of(self.design.matrix))
+        object.__setattr__(self, "_strata", Strata.of(self._basis.matrix))
 
     def results(
         self,
@@ -232,14 +237,6 @@ class DeseqFit:
 
     def __repr__(self) -> str:
         return describe_fit(self)
-
-    @cached_property
-    def _basis(self) -> Basis:
-        return Basis.of(self.design.matrix)
-
-    @cached_property
-    def _strata(self) -> Strata:
-        return Strata.of(self._basis.matrix)
 
     @property
     def _n_tested(self) -> int:
