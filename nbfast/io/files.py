@@ -75,6 +75,11 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} does not fit in memory, or is damaged: {error}") from error
     except Exception as error:  # On damaged files, HDF5, zip and XML parsers raise nearly every type.
         cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        if "unable to lock" in cause or "already open for write" in cause:  # HDF5's words
+            raise InputError(
+                f"{path} is locked: another program has it open for writing. Close it there, or read a copy. "
+                "If the disk has no locks, set HDF5_USE_FILE_LOCKING=FALSE."
+            ) from error
         raise InputError(
             f"Cannot read {path}: {cause}. It is damaged, cut short or not what its name says. "
             "Copy or export it again."
