@@ -19,6 +19,7 @@ from nbfast.core.counts import is_anndata
 from nbfast.core.errors import InputError
 from nbfast.core.resources import check_dense_size
 from nbfast.io.anndata_files import open_stored
+from nbfast.io.chunks import is_stored
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -162,7 +163,13 @@ def _check_residuals(adata: AnnData, layer: str | None, key: str, n_top: int | N
         raise InputError(
             f"The AnnData already has a layer or entry {key!r}, which would be lost. Set key_added."
         )
-    if open_stored(adata, "cell", layer) is None:
+    stored = open_stored(adata, "cell", layer)
+    if stored is not None and not stored.labels.genes.equals(adata.var_names):
+        raise InputError(
+            "adata.raw has other genes than adata, so its residuals do not fit in a layer. Pass "
+            "adata.raw.to_adata(), or use inplace=False."
+        )
+    if stored is None or not is_stored(stored):
         shape = adata.n_obs, min(n_top or 0, adata.n_vars) if subset else adata.n_vars
         check_dense_size(
             shape, 4, "Pass subset=True to keep only the variable genes, or open the file backed."

@@ -19,7 +19,7 @@ from nbfast.cli.common import notes, record, say
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.join import join_rows
 from nbfast.core.runner import Runner
-from nbfast.io.anndata_files import is_anndata_file, read_annotations
+from nbfast.io.anndata_files import Rounding, is_anndata_file, read_annotations
 from nbfast.io.stream import check_disk_space
 from nbfast.io.tsv import write_tsv
 
@@ -95,6 +95,8 @@ def _read(options: dict[str, Any]) -> tuple[Cells, pd.DataFrame | None]:
         source = nbfast.read_counts(paths, round_counts=options["round_counts"], genome=options["genome"])
     elif options["genome"] is not None:
         raise InputError(f"{source} does not record genomes. Leave --genome out.")
+    elif options["round_counts"]:
+        source = Rounding(source)
     cells = Cells.open(source, layer=options["layer"])
     say(f"{counted(len(cells.labels.genes), 'gene')} in {counted(len(cells.labels.columns), 'cell')}")
     if not options["metrics"]:

@@ -88,13 +88,13 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
 
 def _counts(paths: tuple[Path, ...], options: dict[str, Any]) -> Any:
     """Read the counts, unless they are one matrix of an h5ad or zarr, which may hold much else."""
-    from nbfast.io.anndata_files import is_anndata_file
+    from nbfast.io.anndata_files import Rounding, is_anndata_file
 
     reading = {name: options[name] for name in ("tx2gene", "strand", "round_counts")}
     if len(paths) > 1:
         return nbfast.read_counts(paths, **reading)
-    if is_anndata_file(paths[0]) and not any(reading.values()):
-        return paths[0]
+    if is_anndata_file(paths[0]) and not (options["tx2gene"] or options["strand"]):
+        return Rounding(paths[0]) if options["round_counts"] else paths[0]
     return nbfast.read_counts(paths[0], **reading)
 
 

@@ -174,22 +174,23 @@ def checked_labels(genes: pd.Index, columns: pd.Index, unit: str, genes_in_rows:
 
 
 def anndata_matrix(adata: Any, layer: str | None) -> Any:
+    """Take X or a layer. `raw` has genes of its own, and io/anndata_files.py opens it."""
+    names = listed([*adata.layers, *([] if adata.raw is None else ["raw"])], 20)
     if layer is not None and layer not in adata.layers:
-        raise InputError(
-            f"There is no layer {layer!r}. The layers are: {listed(adata.layers, 20) or 'none'}."
-        )
+        raise InputError(f"There is no layer {layer!r}. The layers are: {names or 'none'}.")
     matrix = adata.X if layer is None else adata.layers[layer]
     if matrix is None:
-        raise InputError(f"The AnnData has no X. Name a layer: {listed(adata.layers, 20) or 'it has none'}.")
+        raise InputError(f"The AnnData has no X. Name a layer: {names or 'it has none'}.")
     return np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix
 
 
-def view_anndata(adata: Any, unit: str, values: Any) -> Counts:
+def view_anndata(adata: Any, unit: str, values: Any, is_raw: bool = False) -> Counts:
     layers = {f"layer={name!r}": matrix for name, matrix in adata.layers.items() if name is not None}
     if adata.raw is not None and not adata.isbacked:
-        layers["adata.raw.to_adata()"] = adata.raw.X
-    labels = checked_labels(adata.var_names, adata.obs_names, unit, genes_in_rows=False)
-    return Counts(values, labels, adata.obs, symbols_in(adata.var), layers=layers, gene_table=adata.var)
+        layers.setdefault("layer='raw'", adata.raw.X)
+    var = adata.raw.var if is_raw else adata.var
+    labels = checked_labels(var.index, adata.obs_names, unit, genes_in_rows=False)
+    return Counts(values, labels, adata.obs, symbols_in(var), layers=layers, gene_table=var)
 
 
 def symbols_in(var: pd.DataFrame) -> pd.DataFrame | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,39 +12,28 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.counts import Counts, anndata_matrix, checked_labels, is_anndata, symbols_in, view_anndata
-from nbfast.core.errors import InputError, listed, log
-from nbfast.core.matrix import turned
+from nbfast.core.errors import InputError, counted, listed, log
+from nbfast.core.headings import SUMMARY_ROWS
+from nbfast.core.matrix import is_sparse, turned
 from nbfast.core.runner import split
 from nbfast.io import chunks
-from nbfast.io.chunks import Element, StoredCells, in_dask, is_dask, is_stored, opened, stamp_of
+from nbfast.io.chunks import Element, StoredCells, in_dask, is_dask, is_stored, opened, rounded, stamp_of
 from nbfast.io.files import Notes, PathLike, existing, reading
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-
-def read_anndata(path: Path, notes: Notes, *, round_counts: bool) -> AnnData:
-    """Read a whole h5ad or zarr file into memory."""
-    import anndata
-    from scipy.sparse import issparse
-
-    with reading(path):
-        cells = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
-        for matrix in filter(issparse, (cells.X, *cells.layers.values())):
-            matrix.check_format()  # An index out of range would crash whatever used it.
-    return cells
+_RAW_KEYS = ("raw/X", "raw.X")  # The second is from before anndata 0.7.
 
 
-def open_stored(source: Any, unit: str, layer: str | None) -> Counts | None:
-    """Open an h5ad or zarr path, or a backed or Dask AnnData. Return None for anything else."""
-    if is_anndata(source):
-        if source.isbacked and layer is None:
-            return _open_backed(source, unit)
-        matrix = anndata_matrix(source, layer)
-        return view_anndata(source, unit, in_dask(matrix)) if is_dask(matrix) else None
-    if not isinstance(source, str | os.PathLike):
-        return None
-    return _open_file(existing(source).resolve(), unit, layer) if is_anndata_file(source) else None
+@dataclass(frozen=True)
+class Rounding:
+    """The path of an h5ad or zarr whose counts are to be rounded as they are streamed."""
+
+    path: Path
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 def is_zarr(path: Path) -> bool:
@@ -57,24 +46,95 @@ def is_anndata_file(source: PathLike) -> bool:
     return path.suffix.lower() == ".h5ad" or is_zarr(path)
 
 
-def read_annotations(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Read a file's `obs` and `var`."""
-    from anndata.io import read_elem
+def read_anndata(path: Path, notes: Notes, *, round_counts: bool) -> AnnData:
+    """Read a whole h5ad or zarr file into memory."""
+    import anndata
+
+    with reading(path):
+        cells = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
+        matrices = {"X": cells.X, "raw": None if cells.raw is None else cells.raw.X}
+        matrices |= {f"layer {name}": matrix for name, matrix in cells.layers.items() if name is not None}
+        for matrix in filter(is_sparse, matrices.values()):
+            matrix.check_format()  # An index out of range would crash whatever used it.
+    if round_counts and (names := [name for name, matrix in matrices.items() if _round_in_place(matrix)]):
+        notes.warn(f"Rounded the fractional values in {listed(names, 20)} of {path}.")
+    genes = _real_genes(cells.var_names, notes)
+    return cells if genes is None else cells[:, genes].copy()
+
+
+def _round_in_place(matrix: Any) -> bool:
+    """Round a matrix, unless it has negative values and so cannot be counts. Tell whether it changed."""
+    values = matrix.data if is_sparse(matrix) else np.asarray(matrix)
+    if values.dtype.kind != "f" or values.min(initial=0) < 0:
+        return False
+    is_fractional = bool((np.floor(values) < values).any())
+    if is_sparse(rounded(matrix)):
+        matrix.eliminate_zeros()
+    return is_fractional
+
+
+def _real_genes(names: pd.Index, notes: Notes) -> np.ndarray | None:
+    """The positions of the genes, if there are tallies such as HTSeq's __no_feature among them."""
+    is_summary = names.isin(SUMMARY_ROWS)
+    if not is_summary.any():
+        return None
+    notes.warn(f"Dropped {counted(is_summary.sum(), 'summary row')}: {listed(names[is_summary])}.")
+    return np.flatnonzero(~is_summary)
+
+
+def open_stored(source: Any, unit: str, layer: str | None) -> Counts | None:
+    """Open an h5ad or zarr path, a backed or Dask AnnData, or a `raw`. Return None for anything else."""
+    if is_anndata(source):
+        return _open_anndata(source, unit, layer)
+    if not isinstance(source, str | os.PathLike) or not is_anndata_file(source):
+        return None
+    path = existing(source).resolve()
+    counts = _open_file(path, unit, layer, rounds=isinstance(source, Rounding))
+    genes = _real_genes(counts.labels.genes, Notes())
+    if genes is None or counts.gene_table is None:
+        return counts
+    var = counts.gene_table.iloc[genes]
+    return replace(
+        counts,
+        values=counts.values.of_genes(genes) if is_stored(counts) else counts.values[genes],
+        labels=checked_labels(var.index, counts.labels.columns, unit, genes_in_rows=False),
+        annotations=symbols_in(var),
+        gene_table=var,
+    )
+
+
+def read_annotations(path: Path, of_raw: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Read a file's `obs`, and its `var` or that of its `raw`."""
+    import anndata
 
     with opened(path) as root:
-        return read_elem(root["obs"]), read_elem(root["var"])
+        if "obs" not in root or "var" not in root:
+            raise InputError(f"{path} has no obs and var, so it is not an AnnData. Give an h5ad or its zarr.")
+        if not hasattr(root["obs"], "shape"):
+            return anndata.io.read_elem(root["obs"]), anndata.io.read_elem(
+                root["raw/var" if of_raw else "var"]
+            )
+        # Before anndata 0.7 a table was an array of records, with its categories elsewhere in the file.
+        old = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path, backed="r")
+        old.file.close()
+        return old.obs, (old.raw if of_raw else old).var
 
 
-def _open_file(path: Path, unit: str, layer: str | None) -> Counts:
-    obs, var = read_annotations(path)
-    labels = checked_labels(var.index, obs.index, unit, genes_in_rows=False)
-    shape, key = (len(obs), len(var)), "X" if layer is None else f"layers/{layer}"
+def _open_file(path: Path, unit: str, layer: str | None, rounds: bool = False) -> Counts:
     with opened(path) as root:
-        names = list(root["layers"]) if "layers" in root else []
-        if key not in root or (layer is not None and layer not in names):
-            raise InputError(f"{path} has no {key}. Its layers are: {listed(names, 20) or 'none'}.")
-        layers = {f"layer={name!r}": _head(root["layers"][name], len(var)) for name in names}
-        values = _stored_matrix(root[key], Element(path, key, shape, stamp_of(path, key)))
+        keys = {name: f"layers/{name}" for name in root.get("layers", ())}
+        for raw_key in filter(root.__contains__, _RAW_KEYS):
+            keys.setdefault("raw", raw_key)
+        key = "X" if layer is None else keys.get(layer)
+        obs, var = read_annotations(path, of_raw=key in _RAW_KEYS)
+        if key is None or key not in root:
+            raise InputError(
+                f"{path} has no {key or f'layers/{layer}'}. Its layers are: {listed(keys, 20) or 'none'}."
+            )
+        labels = checked_labels(var.index, obs.index, unit, genes_in_rows=False)
+        layers = {f"layer={name!r}": _head(root[other], len(var)) for name, other in keys.items()}
+        element = Element(path, key, (len(obs), len(var)), stamp_of(path, key), rounds)
+        values = _stored_matrix(root[key], element)
     return Counts(values, labels, obs, symbols_in(var), layers=layers, gene_table=var)
 
 
@@ -84,18 +144,21 @@ def _head(matrix: Any, n_genes: int) -> np.ndarray:
 
 
 def _stored_matrix(matrix: Any, element: Element) -> Any:
+    from anndata.io import sparse_dataset
+
     n_cells, n_genes = element.shape
-    if tuple(matrix.shape if hasattr(matrix, "shape") else matrix.attrs["shape"]) != element.shape:
+    sparse = None if hasattr(matrix, "shape") else sparse_dataset(matrix)
+    if tuple((matrix if sparse is None else sparse).shape) != element.shape:
         raise ValueError(f"{element.key} does not have the shape of obs and var")
-    if hasattr(matrix, "shape"):
+    if sparse is None:
         return StoredCells(element, split(np.full(n_cells, n_genes), chunks.ENTRIES_PER_CHUNK))
     if element.path.is_dir() and _lacks_files(matrix):
         raise ValueError(f"some files of {element.key} are missing")
-    if matrix.attrs["encoding-type"] != "csr_matrix":
-        from anndata.io import read_elem
-
+    if sparse.format != "csr":
         log.info(f"{element.path} is stored by gene (CSC), so it is read whole.")
-        return turned(read_elem(matrix))
+        whole = sparse.to_memory()
+        whole.check_format()
+        return turned(rounded(whole) if element.rounds else whole)
     indptr = matrix["indptr"][:].astype(np.int64)
     sizes, n_entries = np.diff(indptr), min(matrix[name].shape[0] for name in ("data", "indices"))
     if len(sizes) != n_cells or (sizes < 0).any() or indptr[0] != 0 or indptr[-1] > n_entries:
@@ -111,6 +174,16 @@ def _lacks_files(matrix: Any) -> bool:
     )
 
 
+def _open_anndata(adata: Any, unit: str, layer: str | None) -> Counts | None:
+    is_raw = layer == "raw" and layer not in adata.layers and adata.raw is not None
+    if adata.isbacked and (layer is None or is_raw):
+        return _open_backed(adata, unit, is_raw)
+    matrix = adata.raw.X if is_raw else anndata_matrix(adata, layer)
+    if is_dask(matrix):
+        return view_anndata(adata, unit, in_dask(matrix), is_raw)
+    return view_anndata(adata, unit, turned(matrix), is_raw) if is_raw else None
+
+
 def _is_replaced(adata: Any, path: Path) -> bool:
     """Whether a backed AnnData has another file open than the one that now has its name."""
     if os.name != "posix" or not adata.file.is_open:  # Windows does not replace an open file.
@@ -118,22 +191,23 @@ def _is_replaced(adata: Any, path: Path) -> bool:
     return not os.path.samestat(os.fstat(adata.file["obs"].file.id.get_vfd_handle()), path.stat())
 
 
-def _open_backed(adata: Any, unit: str) -> Counts | None:
+def _open_backed(adata: Any, unit: str, is_raw: bool) -> Counts:
     path, parent = existing(adata.filename).resolve(), adata._adata_ref if adata.is_view else adata
-    whole = _open_file(path, unit, None)
-    if _is_replaced(parent, path) or (len(whole.labels.columns), len(whole.labels.genes)) != parent.shape:
+    whole, shape = _open_file(path, unit, "raw" if is_raw else None), (parent.raw if is_raw else parent).shape
+    if _is_replaced(parent, path) or (len(whole.labels.columns), len(whole.labels.genes)) != shape:
         raise InputError(f"{path} has changed since it was opened. Open it again.")
     stored = whole.values
     if adata.is_view:
-        # A view does not say in public which rows and columns it shows.
-        cells, genes = (
-            np.arange(n)[i] for n, i in zip(parent.shape, (adata._oidx, adata._vidx), strict=True)
-        )
+        # A view does not say in public which rows and columns it shows. Its raw keeps every gene.
+        cells, genes = np.arange(shape[0])[adata._oidx], np.arange(shape[1])
+        genes = genes if is_raw else genes[adata._vidx]
         if not is_stored(whole):
-            return view_anndata(adata, unit, stored[genes][:, cells])
-        if (np.diff(cells) <= 0).any():
+            stored = stored[genes][:, cells]
+        elif (np.diff(cells) <= 0).any():
             raise InputError(
                 "This view of a backed AnnData reorders its cells. Select them with a mask instead."
             )
-        stored = replace(stored, cells=cells, genes=genes)
-    return view_anndata(adata, unit, stored)
+        else:
+            stored = replace(stored, cells=cells, genes=genes)
+    counts = view_anndata(adata, unit, stored, is_raw)
+    return replace(counts, layers={**whole.layers, **counts.layers})

@@ -14,7 +14,7 @@ import numpy as np
 
 from nbfast.core.counts import Counts
 from nbfast.core.errors import InputError
-from nbfast.core.matrix import Compressed, NotACountError, to_compressed, turned
+from nbfast.core.matrix import Compressed, NotACountError, is_sparse, to_compressed, turned
 from nbfast.io.files import PathLike, reading
 
 ENTRIES_PER_CHUNK = 4_000_000  # About 0.1 s of work and 100 MB at its peak.
@@ -29,10 +29,12 @@ class Element:
     key: str
     shape: tuple[int, int]
     stamp: tuple[int, int]
+    rounds: bool = True  # A saved model's counts were whole or rounded, so it need not record which.
 
     def read(self, start: int, stop: int) -> Any:
         try:
-            return self._read(start, stop)
+            matrix = self._read(start, stop)
+            return rounded(matrix) if self.rounds else matrix
         finally:
             # Looking afterwards also catches a change during the read, and explains a read that failed.
             if stamp_of(self.path, self.key) != self.stamp:
@@ -76,15 +78,16 @@ class Chunk:
     def with_source(self, source: Any) -> Chunk:
         return replace(self, source=source)
 
+    def read(self) -> Any:
+        """Read every stored value of these cells, unchecked, as cells by genes."""
+        if isinstance(self.source, Element):
+            return self.source.read(self.span.start, self.span.stop)
+        return self.source.compute(scheduler="synchronous") if self.is_dask else self.source
+
     def load(self, threads: int = 1) -> Compressed:
         """Read and check the counts, as genes by cells."""
-        matrix = self.source
-        if isinstance(matrix, Element):
-            matrix = matrix.read(self.span.start, self.span.stop)
-        elif self.is_dask:
-            matrix = matrix.compute(scheduler="synchronous")
         try:
-            return to_compressed(turned(matrix), self.genes, self.cells, threads)
+            return to_compressed(turned(self.read()), self.genes, self.cells, threads)
         except NotACountError as error:
             raise NotACountError(error.value, error.row, error.column + self.first) from None
 
@@ -119,20 +122,40 @@ class StoredCells:
         return replace(self, genes=genes if self.genes is None else self.genes[genes])
 
     def in_memory(self, counts: Counts) -> Counts:
-        """Read everything, for the bulk analysis. A dense matrix stays dense."""
-        from scipy.sparse import hstack
+        """Read the values as they are stored, dense or sparse, for the bulk analysis to check."""
+        from scipy.sparse import vstack
 
-        with counts.naming_faults():
-            parts = [chunk.load().to_scipy() for chunk in self.chunks()]
-        n_genes, n_columns = len(counts.labels.genes), len(counts.labels.columns)
-        if 2 * sum(part.nnz for part in parts) < n_genes * n_columns:
-            return replace(counts, values=hstack(parts, format="csr"))
-        values, stop = np.empty((n_genes, n_columns), np.int32), n_columns
-        while parts:
-            part = parts.pop()
-            values[:, stop - part.shape[1] : stop] = part.toarray()
-            stop -= part.shape[1]
-        return replace(counts, values=values)
+        parts, dense = [], None
+        for chunk in self.chunks():
+            part = _wanted(chunk)
+            if is_sparse(part):
+                parts.append(part)
+                continue
+            if dense is None:
+                dense = np.empty((len(counts.labels.columns), part.shape[1]), part.dtype)
+            dense[chunk.first : chunk.first + chunk.n_cells] = part
+        return replace(counts, values=(vstack(parts, format="csr") if dense is None else dense).T)
+
+
+def _wanted(chunk: Chunk) -> Any:
+    part = chunk.read()
+    if is_sparse(part):
+        try:
+            if part.format in ("csr", "csc"):
+                part.check_format()  # SciPy trusts the indices when it converts or selects.
+        except ValueError as error:
+            raise InputError(f"The stored sparse matrix is damaged: {error}. Make it again.") from None
+        part = part.tocsr()
+    part = part if chunk.cells is None else part[chunk.cells]
+    return part if chunk.genes is None else part[:, chunk.genes]
+
+
+def rounded(matrix: Any) -> Any:
+    """Round a matrix that was just read, in place, with halves to even. A negative value stays a fault."""
+    values = matrix.data if is_sparse(matrix) else matrix
+    if values.dtype.kind == "f":
+        np.rint(values, out=values, where=values > 0)
+    return matrix
 
 
 def is_stored(counts: Counts) -> bool:
