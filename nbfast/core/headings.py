@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import re
 
+import numpy as np
+
 _ID_WORDS = (
     "ensembl|entrez|ncbi|hgnc|mgi|refseq|external|official|target|tracking|gene|feature|transcript|tx|mirna|"
     "probe|peak|otu|locus(?:tag)?|symbol|name|identifier|id(?:ref)?|accession|row|sample|run|cell|barcode"
@@ -13,8 +15,14 @@ _LETTERED_S = re.compile(r"[a-z]S$|[ ._-][Ss]$")  # "sampleS" follows "sampleR",
 _ANNOTATION = re.compile(
     "(?:gene|transcript|tx|exon|exonic|feature|effective|eff|chrom|chr)?"
     "(?:length|len|width|start|end|stop|strand|version|description|biotype)(?:position|pos|bp|kb)?"
-    "|chr|chrom|chromosome(?:name)?|seqnames?|entrez[a-z]*|taxid|genesize|gccontent|(?:percent|pct)[a-z]*gc[a-z]*"
+    "|chr|chrom|chromosome(?:name)?|seqnames?|entrez[a-z]*|taxid|genesize|(?:transcriptsupport)?level"
+    "|exonnumber|(?:n|num)exons|(?:gene)?gc(?:content|percent|pct|fraction)?|(?:percent|pct)[a-z]*gc[a-z]*"
+    "|log2?(?:fc|foldchange)|foldchange|lfcse|[pq]val(?:ue)?|padj|adjpval|fdr"
 )
+# Not sought in folded names, where the sample "WT_PM" would end in "tpm".
+_UNIT = re.compile(r"(?<![a-z])([fr]pkm|(tpm|cpm)(_unstranded|\W*)$)", re.IGNORECASE)
+# Elsewhere in a name these may also be a gene or a treatment, as in the sample "TPM_kd".
+_MAYBE_UNIT = re.compile(r"(?<![a-z])([fr]pkm|[tcr]pm|norm|normali[sz]ed|vst|rlog)(?![a-z])", re.IGNORECASE)
 _GROUPS = re.compile(
     "(?:patient|donor|subject|individual|person|participant|animal|mouse|pair|family|litter|cage|batch|block|"
     "plate|lane|run|pool|site|cluster|group|rep|replicate)(?:id|n|no|nr|num|number)?"
@@ -23,6 +31,11 @@ _TOTAL = re.compile("(?:grand|row)?(?:total|sum|mean|average)s?(?:counts?|reads)
 
 _HTSEQ_ROWS = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
 _TOTAL_ROWS = ("Total", "Totals", "Sum", "Grand Total", "Grand total", "Subtotal", "Mean", "Average")
+# Genes have such names only with a digit, as SUM1 has.
+_TOTAL_ROW = (
+    r"(?i:(?:grand|sub|col|column)?[ _.-]?(?:total|sum|mean|average)s?(?:counts?|reads|[ _.:(][a-z _.:()]*)?"
+    r"|(?:sub)?totals? .*|lib(?:rary)?[ _.]?sizes?)"
+)
 STAR_ROWS = ("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous")
 SUMMARY_ROWS = (
     # HTSeq wrote no underscores before 0.5.4, and R's make.names puts an X before them.
@@ -30,6 +43,7 @@ SUMMARY_ROWS = (
     *STAR_ROWS,
     *(spelling for name in _TOTAL_ROWS for spelling in (name, name.lower(), name.upper())),
 )
+_SUMMARY_ROW = re.compile(rf"\n(?=[_XNnaAtTsSgGcCmMlL])({'|'.join(SUMMARY_ROWS)}|{_TOTAL_ROW})(?=\n)")
 
 
 def folded(name: str) -> str:
@@ -44,7 +58,12 @@ def names_ids(name: str) -> bool:
 
 def names_annotation(name: str) -> bool:
     """Whether a column of this name describes genes, even if it holds numbers."""
-    return names_ids(name) or _ANNOTATION.fullmatch(folded(name)) is not None
+    return names_ids(name) or bool(_ANNOTATION.fullmatch(folded(name)) or _UNIT.search(name))
+
+
+def may_name_normalized(name: str) -> bool:
+    """Whether fractions under this name are normalized values, as those of "TPM_s1" are."""
+    return _MAYBE_UNIT.search(name) is not None
 
 
 def names_groups(name: str) -> bool:
@@ -55,3 +74,10 @@ def names_groups(name: str) -> bool:
 def names_total(name: str) -> bool:
     """Whether a column of this name sums up the others."""
     return _TOTAL.fullmatch(folded(name)) is not None
+
+
+def summary_rows(ids: np.ndarray) -> np.ndarray:
+    """Mark the ids that are no gene or cell, such as "__no_feature" and "Total counts"."""
+    # One search of all the ids is many times faster than one of each.
+    found = set(_SUMMARY_ROW.findall("\n".join(["", *ids.tolist(), ""])))
+    return np.isin(ids, np.array(list(found), dtype=object))

@@ -11,6 +11,7 @@ _COMPRESSION = re.compile(r"\.(gz|bz2|xz)$", re.IGNORECASE)
 _TOOL_ENDING = re.compile(
     r"[._-]?(ReadsPerGene\.out\.tab|Aligned\.(sortedByCoord\.|toTranscriptome\.)?out\.[bs]am)$"
     r"|(^|[._-])(quant(\.genes)?\.sf|abundance\.tsv|(genes|isoforms)\.results|matrix\.mtx)$"
+    r"|(^|[._-])((rna_seq\.)?(augmented_)?star_gene_counts\.tsv|UniqueAndMult-\w+\.mtx|quants_mat\.mtx)$"
     r"|(^|[._-])(filtered|raw)_(feature|gene)_bc_matri(x|ces)(_h5)?(\.h5)?$|^outs$"
     r"|([._-](sorted|sort|dedup|markdup))*\.(bam|sam|cram)$"
     r"|([._-](htseq|featurecounts|counts?|dge))*\.(txt|tsv|csv|tab|counts?|xlsx|sf|h5|h5ad|zarr)$",

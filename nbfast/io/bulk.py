@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.headings import may_name_normalized
 from nbfast.core.sample_names import ALIGNMENT_ENDINGS, sample_names
 from nbfast.core.table import CountTable
 from nbfast.io.files import Notes, check_ending
@@ -31,9 +32,10 @@ def read_bulk(
     tx2gene: GeneMap | None,
     strand: str | None,
     round_counts: bool,
+    sheet: pd.DataFrame | None,
 ) -> CountTable:
     """Read files of one kind. `names` has a sample name for each, if the user gave them."""
-    kinds, files = zip(*(_read_file(path, notes, round_counts) for path in paths), strict=True)
+    kinds, files = zip(*(_read_file(path, notes, round_counts, sheet) for path in paths), strict=True)
     for path, kind in zip(paths, kinds, strict=True):
         if kind != kinds[0]:
             raise InputError(f"{paths[0]} is {kinds[0]}, but {path} is {kind}. Give files of one kind.")
@@ -53,11 +55,13 @@ def read_bulk(
     return table
 
 
-def _read_file(path: Path, notes: Notes, round_counts: bool) -> tuple[str, Matrix | Quantification]:
+def _read_file(
+    path: Path, notes: Notes, round_counts: bool, sheet: pd.DataFrame | None
+) -> tuple[str, Matrix | Quantification]:
     """The kind of file, in words, and its contents."""
     data = load_text(path, notes)
     check_ending(data, path, notes)
-    if matrix := read_gct(path, data, notes, round_counts=round_counts):
+    if matrix := read_gct(path, data, notes, round_counts=round_counts, sheet=sheet):
         return _TABLE, matrix
     table = find_table(path, data)
     if (table.header[0], *table.first_row[:1]) == ("Status", "Assigned"):
@@ -66,8 +70,8 @@ def _read_file(path: Path, notes: Notes, round_counts: bool) -> tuple[str, Matri
         raise InputError(f"{path} holds Picard or Drop-seq metrics, not counts. Give the table of counts.")
     if quantification := read_quantification(table):
         return f"output of {quantification.tool}", quantification
-    matrix = read_matrix(table, notes, round_counts=round_counts)
-    return _STAR if is_star(table) and matrix.counts.shape[1] == len(table.header) - 1 else _TABLE, matrix
+    matrix = read_matrix(table, notes, round_counts=round_counts, sheet=sheet)
+    return _STAR if is_star(table, matrix) else _TABLE, matrix
 
 
 def _join_estimates(
@@ -89,10 +93,21 @@ def _join_estimates(
 def _join_matrices(matrices: Sequence[Matrix], names: Sequence[str] | None) -> CountTable:
     first = matrices[0]
     columns = _column_names(matrices, names)
-    blocks = [m.counts[_order(first.genes, first.path, m.genes, m.path)] for m in matrices]
+    orders = [_order(first.genes, first.path, m.genes, m.path) for m in matrices]
+    blocks = [m.counts[order] for m, order in zip(matrices, orders, strict=True)]
     counts = blocks[0] if len(blocks) == 1 else np.concatenate([block.T for block in blocks]).T
     table = CountTable(counts, index=first.genes, columns=columns, copy=False)
-    table.annotations = first.annotations if first.annotations.shape[1] else None
+    # The first file's TPM says nothing of the other files' samples.
+    shared = [name for name in first.annotations if len(matrices) == 1 or not may_name_normalized(name)]
+    table.annotations = first.annotations[shared] if shared else None
+    lengths = [m.lengths[order] for m, order in zip(matrices, orders, strict=True) if m.lengths is not None]
+    if 0 < len(lengths) < len(matrices):
+        raise InputError(
+            f"There are no lengths beside {listed(m.path for m in matrices if m.lengths is None)}, as there "
+            "are beside the other files. Put them there, or give the length-scaled counts of every run."
+        )
+    if lengths:
+        table.lengths = pd.DataFrame(np.hstack(lengths), index=first.genes, columns=columns, copy=False)
     return table
 
 

@@ -7,12 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pandas as pd
+
 from nbfast.core.errors import InputError, check_choice, listed
 from nbfast.core.table import CountTable
 from nbfast.io.anndata_files import is_zarr, read_anndata
 from nbfast.io.bulk import read_bulk
 from nbfast.io.dropseq import is_dge, read_dge
 from nbfast.io.files import Notes, PathLike, existing, plain_name, reading
+from nbfast.io.inputs import open_table
 from nbfast.io.sources import count_files, file_samples, files_within, visible
 from nbfast.io.star import STRANDS
 from nbfast.io.tenx import GENE_EXPRESSION, read_tenx
@@ -28,6 +31,7 @@ _CELL_SUFFIXES = (".h5ad", ".h5", ".mtx")
 def read_counts(
     source: PathLike | Iterable[PathLike] | Mapping[str, PathLike],
     *,
+    samples: pd.DataFrame | PathLike | None = None,
     tx2gene: GeneMap | None = None,
     strand: str | None = None,
     round_counts: bool = False,
@@ -42,6 +46,9 @@ def read_counts(
         A file or folder, a list of them, or a mapping from sample name to file or folder. Bulk: tables
         (CSV, TSV, xlsx, GCT), featureCounts, HTSeq, STAR, salmon, kallisto, RSEM and nf-core. Cells: 10x
         folders and .h5, h5ad, zarr and Drop-seq DGE. Text may be gzipped.
+    samples
+        A sample sheet or its path, to tell a table's samples from its numeric annotations. A column that the
+        sheet names is a sample, and any other that cannot be counts is an annotation.
     tx2gene
         For salmon and kallisto: a file or DataFrame with transcript ids and then gene ids, or a mapping.
         By default, a file named tx2gene in the folder given as `source`.
@@ -78,7 +85,10 @@ def read_counts(
     holds_cells = [_holds_cells(path) for path in paths]
     if not any(holds_cells):
         tx2gene = _gene_table_in(source, paths, notes) if tx2gene is None else tx2gene
-        return read_bulk(paths, names, notes, tx2gene=tx2gene, strand=strand, round_counts=round_counts)
+        sheet = open_table(samples, "samples")
+        return read_bulk(
+            paths, names, notes, tx2gene=tx2gene, strand=strand, round_counts=round_counts, sheet=sheet
+        )
     cell_file = paths[holds_cells.index(True)]
     if not all(holds_cells):
         other = paths[holds_cells.index(False)]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+import pandas as pd
+
 from nbfast.core.errors import InputError
 from nbfast.io.files import Notes
 from nbfast.io.layout import find_table
@@ -14,7 +16,9 @@ from nbfast.io.matrix import Matrix, read_matrix
 _OPENING = re.compile(rb"\W{0,3}#1\.[23]\s+(\d+)[\t ]+(\d+)(?:[\t ]+(\d+)[\t ]+(\d+))?[\t ]*\r?\n")
 
 
-def read_gct(path: Path, data: bytes, notes: Notes, *, round_counts: bool) -> Matrix | None:
+def read_gct(
+    path: Path, data: bytes, notes: Notes, *, round_counts: bool, sheet: pd.DataFrame | None
+) -> Matrix | None:
     """Read a GCT file, or return None if the text is something else."""
     opening = _OPENING.match(data)
     if opening is None:
@@ -24,11 +28,11 @@ def read_gct(path: Path, data: bytes, notes: Notes, *, round_counts: bool) -> Ma
     lines = data[opening.end() :].split(b"\n", n_sample_rows + 1)
     text = b"\n".join([lines[0], *lines[n_sample_rows + 1 :]])
     table = find_table(path, text)
-    matrix = read_matrix(table, notes, round_counts=round_counts, n_described=n_described)
-    n_rows = text.strip().count(b"\n")
-    if n_genes not in (n_rows, len(matrix.genes)) or matrix.counts.shape[1] != n_samples:
+    matrix = read_matrix(table, notes, round_counts=round_counts, sheet=sheet, n_described=n_described)
+    n_rows, n_columns = text.strip().count(b"\n"), sum(map(bool, table.header[1 + n_described :]))
+    if n_genes not in (n_rows, len(matrix.genes)) or n_columns != n_samples:
         raise InputError(
             f"{path} declares {n_genes:,} rows and {n_samples:,} samples, but has {n_rows:,} and "
-            f"{matrix.counts.shape[1]:,}. Copy it again if it was cut short, or correct its second line."
+            f"{n_columns:,}. Copy it again if it was cut short, or correct its second line."
         )
     return matrix

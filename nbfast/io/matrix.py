@@ -1,8 +1,7 @@
-"""One file of bulk counts: which rows are genes, and which columns are samples."""
+"""One table of bulk counts: its genes, its samples and what else it says."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,23 +9,17 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.core.headings import SUMMARY_ROWS, names_annotation, names_ids, names_total
+from nbfast.core.headings import may_name_normalized, names_ids, names_total, summary_rows
+from nbfast.io.columns import described_columns, find_ids, holds_text, named_columns, sample_columns
+from nbfast.io.dates import check_no_dates
 from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import Notes
-from nbfast.io.values import (
-    MISSING_MARKS,
-    as_numbers,
-    cell_locator,
-    check_ids,
-    check_unique,
-    is_number,
-    whole_counts,
-)
+from nbfast.io.nfcore import holds_estimates, read_lengths
+from nbfast.io.values import as_numbers, cell_locator, check_ids, check_unique, is_number, whole_counts
 
-_CELLS_TO_JUDGE = 200  # Enough to tell a column of text from numbers with a few slips.
-_FEWEST_ROWS_FOR_SUM = 10  # In a shorter table, a gene could be the sum of the others by chance.
-_NFCORE_COLUMNS = {("gene_id", "gene_name"), ("gene_id", "transcript_id(s)"), ("tx", "gene_id")}
-_NFCORE_FILE = re.compile(r"merged\.(gene|transcript)_counts")
+_FEWEST_ROWS_FOR_SUM = 10  # In a shorter table, a row or column could be the sum of the others by chance.
+_HTSEQ_ENDING = b"alignment_not_unique"
+_TAIL_BYTES = 2**12
 
 
 @dataclass(frozen=True)
@@ -38,45 +31,64 @@ class Matrix:
     samples: tuple[str, ...] | None  # None when the file has no header
     counts: np.ndarray
     annotations: pd.DataFrame
+    lengths: np.ndarray | None = None
 
 
-def read_matrix(table: TextTable, notes: Notes, *, round_counts: bool, n_described: int = 0) -> Matrix:
+def read_matrix(
+    table: TextTable,
+    notes: Notes,
+    *,
+    round_counts: bool,
+    sheet: pd.DataFrame | None = None,
+    n_described: int = 0,
+) -> Matrix:
     """Split a table into ids, annotations and counts. `n_described` columns after the ids are annotations."""
     headerless = _is_headerless(table)
     names = [""] * len(table.header) if headerless else list(table.header)
-    described = {i for i, name in enumerate(names) if i <= n_described or names_annotation(name)}
-    lengths = {i for i in described if names[i].lower().endswith("length")}  # These stay numbers.
-    frame = table.rows(described - lengths, headerless=headerless)
+    described = described_columns(table, names) | set(range(1, n_described + 1))
+    measures = {i for i in described if names[i].lower().endswith("length") or may_name_normalized(names[i])}
+    frame = table.rows(described - measures, headerless=headerless)  # Measures stay numbers.
     frame = frame.drop(columns=[i for i in frame.columns[1:] if not names[i] and frame[i].isna().all()])
-    id_column, frame = _find_ids(table, names, frame)
+    id_column, frame = find_ids(table, names, frame)
     ids = stripped(frame.pop(id_column))
     check_ids(ids, "id", table.path)
-    genes, frame = _without_summary_rows(pd.Index(ids, name=names[id_column] or None), frame, table, notes)
+    check_no_dates(ids, table.path)
+    genes = pd.Index(ids, name=names[id_column] or None)
+    if (is_summary := summary_rows(ids)).any():
+        # HTSeq gives its attributes and chromosomes no heading, and leaves them empty in its summary.
+        unfilled = {i for i in frame.columns[:-1] if not names[i] and frame[i][is_summary].isna().all()}
+        if unfilled - described:
+            return read_matrix(
+                table, notes, round_counts=round_counts, sheet=sheet, n_described=max(unfilled)
+            )
+        if is_summary.all():
+            raise InputError(f"{table.path} has only summary rows, and no genes. Check that it is complete.")
+        notes.warn(f"Dropped {counted(is_summary.sum(), 'summary row')}: {listed(genes[is_summary])}.")
+        genes, frame = genes[~is_summary], frame[~is_summary]
 
-    is_text = {
-        i: dtype.kind not in "iuf" and _holds_text(frame[i])
-        for i, dtype in zip(frame, frame.dtypes, strict=True)
-    }
-    annotation_columns = [i for i in frame if is_text[i] or (i and i in described)]
-    total_columns = [i for i in frame if names_total(names[i]) and i not in annotation_columns]
-    numeric = [names[i] for i in (*annotation_columns, *total_columns) if not is_text[i]]
-    if numeric:
+    named = set() if sheet is None or headerless else named_columns(sheet, names, frame, genes)
+    round_counts = round_counts or holds_estimates(table, frame)
+    columns = sample_columns(frame, names, described, named, table.decimal, round_counts=round_counts)
+    samples = _sample_names(table, columns, headerless)
+    others = frame.drop(columns=columns)
+    if numeric := [names[i] or f"column {i + 1}" for i in others if not holds_text(others[i])]:
         notes.warn(f"These columns hold numbers but are not samples: {listed(numeric, most=8)}.")
-    annotations = _annotations(frame[annotation_columns], names, genes)
-    frame = frame.drop(columns=annotation_columns + total_columns)
-    samples = None if headerless else _sample_names(table, list(frame))
-    if frame.empty:
-        raise InputError(
-            f"{table.path} has no column of counts. Its columns are {listed(table.header)}. "
-            "Give a table with ids in the first column and a column of numbers for each sample."
-        )
-
-    locate = cell_locator(table.path, genes, samples or [str(i + 1) for i in frame])
-    values = as_numbers(frame, locate, table.decimal)
-    counts = whole_counts(values, locate, round_counts=round_counts or _holds_estimates(table, values))
+    locate = cell_locator(table.path, genes, samples or [str(i + 1) for i in columns])
+    values = as_numbers(frame.drop(columns=others.columns), locate, table.decimal)
+    matrix = Matrix(table.path, genes, samples, values, _annotations(others, names, genes))
+    counts = whole_counts(values, locate, round_counts=round_counts)
     if counts is not values and (counts != values).any():
         notes.inform("Rounded the estimated counts to whole numbers.")
-    return _without_sum_row(Matrix(table.path, genes, samples, counts, annotations), notes)
+    rows, n_samples = _without_sums(matrix, notes, keep_last_column=columns[-1] in named)
+    genes, samples = genes[rows], samples and samples[:n_samples]
+    return replace(
+        matrix,
+        genes=genes,
+        samples=samples,
+        counts=counts[rows, :n_samples],
+        annotations=matrix.annotations.iloc[rows],
+        lengths=read_lengths(table, genes, samples or (), notes),
+    )
 
 
 def _is_headerless(table: TextTable) -> bool:
@@ -84,62 +96,42 @@ def _is_headerless(table: TextTable) -> bool:
     if not table.header[0] or names_ids(table.header[0]):
         return False
     pairs = list(zip(table.header[1:], table.first_row[1:] or table.header[1:], strict=False))
+    if _HTSEQ_ENDING in table.data[-_TAIL_BYTES:]:
+        pairs = pairs[-1:]  # Among its attributes, chromosome X may come above chromosome 1.
     above_numbers = [name for name, cell in pairs if is_number(cell)]
     return bool(above_numbers) and all(map(is_number, above_numbers))
 
 
-def _holds_text(column: pd.Series) -> bool:
-    filled = column[column.notna() & ~column.isin(MISSING_MARKS)]
-    cells = stripped(filled.iloc[:: 1 + len(filled) // _CELLS_TO_JUDGE])
-    return 2 * sum(map(is_number, cells)) < len(cells)
+def _without_sums(matrix: Matrix, notes: Notes, *, keep_last_column: bool) -> tuple[slice, int]:
+    """The rows and the number of columns that are left without those at an edge that add up the others."""
+    values, rows = matrix.counts, slice(None)
+    n_genes, n_samples = values.shape
+    if n_genes <= _FEWEST_ROWS_FOR_SUM:
+        return rows, n_samples
+    for edge, rest in ((0, slice(1, None)), (-1, slice(-1))):
+        if _is_sum(values[edge], values[rest]):
+            place = "last" if edge else "first"
+            notes.warn(f"Dropped the {place} row, {matrix.genes[edge]!r}, which is the sum of the others.")
+            rows = rest
+    if matrix.samples and n_samples > 3 and not keep_last_column and _is_sum(values[:, -1], values.T[:-1]):
+        notes.warn(f"Dropped the last column, {matrix.samples[-1]!r}, which is the sum of the others.")
+        n_samples -= 1
+    return rows, n_samples
 
 
-def _find_ids(table: TextTable, names: list[str], frame: pd.DataFrame) -> tuple[int, pd.DataFrame]:
-    """The column of ids is the first, unless that holds row numbers, coordinates or counts."""
-    first = frame[0]
-    is_described = names_annotation(names[0])
-    if names_ids(names[0]) or frame.empty or (not is_described and _holds_text(first)):
-        return 0, frame
-    id_columns = [i for i in frame if names_ids(names[i])]
-    if not names[0]:
-        start = int(first.iloc[0] == "1")
-        is_filler = first.isna().all() or all(cell == str(n) for n, cell in enumerate(first, start))
-        return (id_columns[0], frame.drop(columns=0)) if id_columns and is_filler else (0, frame)
-    named = next((i for i in id_columns if _holds_text(frame[i])), None)
-    if named is None and not is_described and not first.is_unique:
-        raise InputError(
-            f"The first column of {table.path}, {names[0]!r}, looks like counts. "
-            "Put the ids first, or name their column 'gene'."
-        )
-    return named or 0, frame
-
-
-def _without_summary_rows(
-    genes: pd.Index, frame: pd.DataFrame, table: TextTable, notes: Notes
-) -> tuple[pd.Index, pd.DataFrame]:
-    is_summary = genes.isin(SUMMARY_ROWS)
-    if is_summary.all():
-        raise InputError(f"{table.path} has only summary rows, and no genes. Check that it is complete.")
-    if not is_summary.any():
-        return genes, frame
-    notes.warn(f"Dropped {counted(is_summary.sum(), 'summary row')}: {listed(genes[is_summary])}.")
-    return genes[~is_summary], frame[~is_summary]
-
-
-def _without_sum_row(matrix: Matrix, notes: Notes) -> Matrix:
-    """Drop a last row that adds up the others, whatever it is called."""
-    others, last = matrix.counts[:-1], matrix.counts[-1]
-    if len(others) < _FEWEST_ROWS_FOR_SUM or not others[:, 0].sum() == last[0] > others[:, 0].max():
-        return matrix
-    if (others.sum(axis=0) != last).any():
-        return matrix
-    notes.warn(f"Dropped the last row, {matrix.genes[-1]!r}, which is the sum of the others.")
-    return replace(matrix, genes=matrix.genes[:-1], counts=others, annotations=matrix.annotations.iloc[:-1])
+def _is_sum(total: np.ndarray, parts: np.ndarray) -> bool:
+    """Whether `total` adds up the rows of `parts`, but for the rounding of estimates."""
+    at = total.argmax()  # One entry settles it for nearly every table.
+    if total[at] <= parts[:, at].max() or abs(parts[:, at].sum() - total[at]) >= 1:
+        return False
+    return bool((abs(parts.sum(axis=0) - total) < 1).all())
 
 
 def _annotations(columns: pd.DataFrame, names: list[str], genes: pd.Index) -> pd.DataFrame:
     annotations = {}
     for i, column in columns.items():
+        if names_total(names[i]) and not holds_text(column):
+            continue
         cells = column.to_numpy()
         if column.dtype.kind not in "iuf":
             cells = stripped(column)
@@ -148,7 +140,14 @@ def _annotations(columns: pd.DataFrame, names: list[str], genes: pd.Index) -> pd
     return pd.DataFrame(annotations, index=genes)
 
 
-def _sample_names(table: TextTable, columns: list[int]) -> tuple[str, ...]:
+def _sample_names(table: TextTable, columns: list[int], headerless: bool) -> tuple[str, ...] | None:
+    if not columns:
+        raise InputError(
+            f"{table.path} has no column of counts. Its columns are {listed(table.header)}. Give a table "
+            "with ids in the first column and raw counts for each sample: not TPM or other normalized values."
+        )
+    if headerless:
+        return None
     samples = tuple(table.header[i] for i in columns)
     if "" in samples:
         raise InputError(
@@ -157,15 +156,3 @@ def _sample_names(table: TextTable, columns: list[int]) -> tuple[str, ...]:
         )
     check_unique(samples, "column name", table.path)
     return samples
-
-
-def _holds_estimates(table: TextTable, values: np.ndarray) -> bool:
-    """Whether this is one of nf-core's merged count tables. Its TPM tables have the same columns."""
-    if values.dtype.kind != "f" or table.header[:2] not in _NFCORE_COLUMNS:
-        return False
-    if _NFCORE_FILE.search(table.path.name):
-        return True
-    # Renamed, it is known by its values. Most genes share no reads with another, so most estimates are whole,
-    # as normalized values never are. With nothing above 999, the points may be separating thousands.
-    positive = values[values > 0]
-    return 2 * (positive == np.rint(positive)).sum() > positive.size and positive.max() > 999

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nbfast.core.errors import InputError, listed
 from nbfast.core.sample_names import sample_names
-from nbfast.io.files import Notes, plain_name
+from nbfast.io.files import Notes, plain_name, reading
 
 # The endings of the files that tools write for each sample, the preferred first.
 _TOOL_FILES = (
@@ -19,7 +19,10 @@ _TOOL_FILES = (
     ".genes.results",
     ".isoforms.results",
     "ReadsPerGene.out.tab",
+    "star_gene_counts.tsv",
     ".sf",
+    "merged.gene_counts.tsv",
+    "merged.genes_long.tsv",
 )
 _OTHER_FILE = re.compile(
     r"(readme|samples?(.?(sheet|info|table))?|meta(data)?|coldata|design|targets)(\.\w+)?"
@@ -31,6 +34,13 @@ _OTHER_FILE = re.compile(
 def visible(folder: Path) -> list[Path]:
     """What a folder holds, in order of name and without hidden files."""
     return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
+
+
+def beside(path: Path, *names: str) -> Path | None:
+    """The first of some files, compressed or not, that is in the same folder as `path`."""
+    with reading(path.parent):
+        present = {plain_name(other): other for other in reversed(visible(path.parent))}
+    return next((present[name] for name in names if name in present), None)
 
 
 def files_within(folder: Path, depth: int) -> list[Path]:

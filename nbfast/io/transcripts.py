@@ -78,7 +78,7 @@ def by_gene(
     """Summarise `values`, which are counts, abundances and lengths by the ids of `first` and by sample."""
     counts, abundance, lengths = values
     if first.is_by_gene:
-        return GeneEstimates(first.ids, counts, _positive(lengths, notes))
+        return GeneEstimates(first.ids, counts, positive_lengths(lengths, notes))
     if first.tool == "RSEM isoforms":
         lengths = np.maximum(lengths, _SHORTEST)
     if tx2gene is not None:
@@ -102,7 +102,7 @@ def by_gene(
         described[known].groupby(codes[known]).first().set_axis(genes) if described.shape[1] else None
     )
     notes.inform(f"Summed {counted(known.sum(), 'transcript')} into {counted(len(genes), 'gene')}.")
-    return GeneEstimates(genes, summed(counts), _positive(gene_lengths, notes), annotations)
+    return GeneEstimates(genes, summed(counts), positive_lengths(gene_lengths, notes), annotations)
 
 
 def _average_lengths(weighted: np.ndarray, abundance: np.ndarray, mean_length: np.ndarray) -> np.ndarray:
@@ -115,7 +115,8 @@ def _average_lengths(weighted: np.ndarray, abundance: np.ndarray, mean_length: n
     return np.where(expressed, lengths, np.where(n_expressed, geometric_mean, mean_length)[:, None])
 
 
-def _positive(lengths: np.ndarray, notes: Notes) -> np.ndarray:
+def positive_lengths(lengths: np.ndarray, notes: Notes) -> np.ndarray:
+    """Make lengths fit to be offsets."""
     is_zero = lengths == 0
     if is_zero.any():
         n_genes = is_zero.any(axis=1).sum()

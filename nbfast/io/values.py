@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, listed
+from nbfast.core.levels import MISSING_MARKS
 from nbfast.io.delimited import stripped
 
 # Says where a value is, from its position in the array: "row 'g1', column 's2' of counts.csv".
 Locator = Callable[..., str]
 Labels: TypeAlias = Sequence[str] | np.ndarray | pd.Index
 
-MISSING_MARKS = ("", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "NULL", "null", "None", "?")
 _PLAIN_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|-?[Ii]nf"
 _LIKE_A_NUMBER = re.compile(r"[-+−(<>=\"'$€£\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%)\"$€£\s]*")
 _LARGEST_COUNT = 2**53  # Above this a float64 skips whole numbers.

@@ -32,6 +32,15 @@ def test_htseq_with_attributes(write):
     assert list(table.annotations.iloc[:, 0]) == ["dnaA", "dnaN"]
 
 
+@pytest.mark.parametrize("chromosomes", ["121", "X12", "1XY"])
+@pytest.mark.parametrize("header", ["", "\t\ta.bam\n"])
+def test_htseq_with_chromosomes(write, header, chromosomes):
+    rows = "g1\t{}\t5\ng2\t{}\t6\ng3\t{}\t7\n".format(*chromosomes)
+    table = read_counts(write("a.tsv", f"{header}{rows}__no_feature\t\t9\n__alignment_not_unique\t\t0\n"))
+    assert table.to_dict() == {"a": {"g1": 5, "g2": 6, "g3": 7}}
+    assert "".join(map(str, table.annotations.iloc[:, 0])) == chromosomes
+
+
 def test_mapping_names_the_samples(write):
     table = read_counts({"001": write("x.txt", "g1\t1\n"), "two": str(write("y.txt", "g1\t2\n"))})
     assert table.to_dict("list") == {"001": [1], "two": [2]}
@@ -73,11 +82,39 @@ def test_star_strand_comes_from_the_counts(write, tmp_path, forward, reverse, st
 def test_star_files_of_opposite_strands(write):
     paths = [write("a/ReadsPerGene.out.tab", star(95, 5)), write("b/ReadsPerGene.out.tab", star(5, 95))]
     table = read_counts(paths)
-    assert table.loc["g1"].to_dict() == {"a": 100, "b": 100}
-    assert "the files differ" in table.notes[-1]
+    assert table.loc["g1"].to_dict() == {"a": 95, "b": 95}
+    assert "its own strand" in table.notes[-1]
     asked = read_counts(paths, strand="reverse")
     assert list(asked.loc["g1"]) == [5, 95]
     assert "although" in asked.notes[-1]
+
+
+def test_stranded_and_unstranded_star_files_need_a_choice(write):
+    paths = [write("a/ReadsPerGene.out.tab", star(95, 5)), write("b/ReadsPerGene.out.tab", star(50, 52))]
+    with pytest.raises(InputError, match=r"a/Reads.* is forward; .*b/Reads.* is unstranded.* strand="):
+        read_counts(paths)
+    assert list(read_counts(paths, strand="unstranded").loc["g1"]) == [100, 102]
+
+
+def gdc(forward, reverse):
+    return (
+        "# gene-model: GENCODE v36\ngene_id\tgene_name\tgene_type\tunstranded\tstranded_first\t"
+        "stranded_second\ttpm_unstranded\tfpkm_unstranded\tfpkm_uq_unstranded\n"
+        "N_unmapped\t\t\t900\t900\t900\t\t\t\nN_noFeature\t\t\t10\t900\t20\t\t\t\n"
+        f"g1\tA\tlncRNA\t{forward + reverse}\t{forward}\t{reverse}\t44.6685\t16.8557\t23.8956\n"
+        "g2\tB\tmiRNA\t0\t0\t0\t0.0000\t0.0000\t0.0000\n"
+    )
+
+
+@pytest.mark.parametrize(("forward", "reverse", "count"), [(48, 52, 100), (4, 96, 96)])
+def test_gdc_download(write, tmp_path, forward, reverse, count):
+    write("MANIFEST.txt", "id\tfilename\n1\ta\n")
+    write("1/annotations.txt", "id\tnotes\n1\ta\n")
+    write("1/a.rna_seq.augmented_star_gene_counts.tsv", gdc(forward, reverse))
+    write("2/b.rna_seq.augmented_star_gene_counts.tsv", gdc(2 * forward, 2 * reverse))
+    table = read_counts(tmp_path)
+    assert table.to_dict("index") == {"g1": {"a": count, "b": 2 * count}, "g2": {"a": 0, "b": 0}}
+    assert list(table.annotations) == ["gene_name", "gene_type"]
 
 
 @pytest.mark.parametrize("option", [{"strand": "reverse"}, {"strand": "yes"}, {"tx2gene": {"t": "g"}}])

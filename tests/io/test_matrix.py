@@ -68,7 +68,8 @@ def test_workbook(tmp_path):
     assert read_counts(tmp_path / "counts.xlsx").to_dict("split") == EXPECTED
     sheet.append([datetime.datetime(2024, 9, 2), 1, 1])
     book.save(tmp_path / "counts.xlsx")
-    assert any("'2024-09-02'" in note for note in read_counts(tmp_path / "counts.xlsx").notes)
+    with pytest.raises(InputError, match=r"1 gene name into dates .* '2024-09-02'"):
+        read_counts(tmp_path / "counts.xlsx")
 
 
 def test_featurecounts(write, caplog):
