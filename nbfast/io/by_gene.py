@@ -99,7 +99,8 @@ def by_gene(source: Compressed | StoredCells, runner: Runner) -> Iterator[ByGene
     with _scratch_errors(Path(tempfile.gettempdir())):
         holder = Path(tempfile.mkdtemp(prefix="nbfast-"))
     try:
-        (holder / "open").mkdir()
+        with _scratch_errors(holder):
+            (holder / "open").mkdir()
         chunks, pieces, indptrs = source.chunks(), [], []
 
         def chunk_totals() -> Iterator[Totals]:

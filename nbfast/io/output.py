@@ -2,13 +2,34 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from nbfast.core.errors import InputError
+
+
+class _NoSpaceError(InputError):
+    pass
+
+
+@contextmanager
+def needing_space(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Name an output that does not fit on its disk, in a quota or under a limit on the size of files."""
+    try:
+        yield
+    except (OSError, InputError) as error:
+        # A draft that was refused under its own name is named again.
+        cause = error.__cause__ if isinstance(error, _NoSpaceError) else error
+        if not isinstance(cause, OSError) or cause.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise _NoSpaceError(
+            f"Cannot write {path}: {cause.strerror}. Nothing was changed. Make room, or choose another disk."
+        ) from cause
 
 
 @contextmanager
@@ -34,14 +55,16 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         holder = tempfile.TemporaryDirectory(prefix=".nbfast-", dir=target.parent)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
-    with holder as discarded:
+    with needing_space(path), holder as discarded:
         draft = Path(f"{discarded}-{target.name}")
         try:
             yield draft
             _replace(target, draft, Path(discarded, "previous"))
         finally:
-            if draft.exists():
-                draft.rename(Path(discarded, "draft"))
+            # Removing needs no free space, and renaming may.
+            if draft.is_dir():
+                shutil.rmtree(draft)
+            draft.unlink(missing_ok=True)
 
 
 def _replace(target: Path, draft: Path, previous: Path) -> None:

@@ -7,7 +7,6 @@ never read back: HDF5 guards its variable-length strings too weakly against dama
 from __future__ import annotations
 
 import json
-import warnings
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -23,7 +22,9 @@ from nbfast.core.counts import Labels
 from nbfast.core.errors import InputError
 from nbfast.core.matrix import Compressed, to_compressed, to_dense
 from nbfast.io.files import PathLike, existing, reading
+from nbfast.io.hdf5 import new_hdf5
 from nbfast.io.output import atomic
+from nbfast.io.stream import write_elements
 
 FORMAT_VERSION = 2
 _SPARSE_PARTS = ("data", "indices", "indptr")
@@ -62,9 +63,6 @@ class Saved:
 
 def write_saved(path: PathLike, saved: Saved, genes: pd.DataFrame) -> None:
     """Write the file whole or not at all. `genes` becomes `var`."""
-    import anndata
-    import h5py
-
     labels, counts = saved.labels, saved.counts
     document = {
         "kind": saved.kind,
@@ -80,12 +78,10 @@ def write_saved(path: PathLike, saved: Saved, genes: pd.DataFrame) -> None:
     elif counts is not None:
         matrix = np.ascontiguousarray(counts.T)
     contents = {"format_version": FORMAT_VERSION, "checksum": _checksum(_parts(matrix), arrays), **arrays}
-    with warnings.catch_warnings(), atomic(path) as draft:
-        warnings.filterwarnings("ignore", ".*names are not unique")
-        obs, var = pd.DataFrame(index=text_index(labels.columns)), genes.set_axis(text_index(labels.genes))
-        # From this version on, HDF5 has checksums on its own structures.
-        with h5py.File(draft, "w", libver=("v110", "v110")) as file:
-            anndata.io.write_elem(file, "/", anndata.AnnData(matrix, obs, var, {"nbfast": contents}))
+    obs, var = pd.DataFrame(index=text_index(labels.columns)), genes.set_axis(text_index(labels.genes))
+    # From this version on, HDF5 has checksums on its own structures.
+    with atomic(path) as draft, new_hdf5(draft, libver=("v110", "v110")) as (file, _):
+        write_elements(file, X=matrix, obs=obs, var=var, uns={"nbfast": contents})
 
 
 @contextmanager

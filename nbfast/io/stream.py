@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import shutil
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError
+from nbfast.io.hdf5 import new_hdf5
 
 VALUES_PER_ZARR_CHUNK = 2_000_000
 ENTRIES_PER_SPARSE_CHUNK = 2**18
@@ -40,11 +40,8 @@ def write_cells(
     import anndata
     from scipy.sparse import csr_matrix
 
-    with warnings.catch_warnings(), _created(path) as root:
-        warnings.filterwarnings("ignore", ".*(names are not unique|[Zz]arr)")
-        root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
-        for key, element in {"obs": _storable(obs), "var": _storable(var), "uns": uns, "layers": {}}.items():
-            anndata.io.write_elem(root, key, element)
+    with _created(path) as (root, check):
+        write_elements(root, obs=_storable(obs), var=_storable(var), uns=uns, layers={})
         counts_out = values_out = None
         first = 0
         for counts, values in chunks:
@@ -60,6 +57,17 @@ def write_cells(
             if values_out is not None:
                 values_out[first : first + counts.shape[0]] = values
             first += counts.shape[0]
+            check()
+
+
+def write_elements(root: Any, **elements: Any) -> None:
+    """Make an empty h5ad or zarr an AnnData with these parts, less any that are None."""
+    from anndata.io import write_elem
+
+    root.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+    for key, element in elements.items():
+        if element is not None:
+            write_elem(root, key, element)
 
 
 def _is_zarr(path: Path) -> bool:
@@ -74,16 +82,14 @@ def _zarr_version() -> dict[str, Any]:
 
 
 @contextmanager
-def _created(path: Path) -> Iterator[Any]:
+def _created(path: Path) -> Iterator[tuple[Any, Callable[[], None]]]:
     if _is_zarr(path):
         import zarr
 
-        yield zarr.open_group(str(path), mode="w", **_zarr_version())
+        yield zarr.open_group(str(path), mode="w", **_zarr_version()), lambda: None
     else:
-        import h5py
-
-        with h5py.File(path, "w") as file:
-            yield file
+        with new_hdf5(path) as opened:
+            yield opened
 
 
 def _dense_array(root: Any, shape: tuple[int, int], path: Path) -> Any:
