@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from nbfast.cli.common import PATH, shared_options
-from nbfast.cli.outputs import check_outputs, name_leftovers, output_folder, staged
+from nbfast.cli.outputs import output_file, output_folder
 from nbfast.core.errors import InputError
 
 
@@ -71,8 +71,8 @@ def qc(out: Path, **options: Any) -> None:
     from nbfast.cli.cell_steps import run_qc
 
     inputs = [*options["counts"], *options["metrics"]]
-    check_outputs([out / "qc.tsv", out / "filtered.h5ad"], inputs)
-    with output_folder(out, inputs) as draft:
+    names = ["qc.tsv", "filtered.h5ad", *([] if options["no_report"] else ["report.html"])]
+    with output_folder(out, inputs, names) as draft:
         run_qc(draft, options)
 
 
@@ -115,11 +115,8 @@ def normalize(out: Path, **options: Any) -> None:
         raise InputError(f"--out is {out}. Give a name that ends in .h5ad or .zarr.")
     _check_normalize_options(options)
     inputs = [*options["counts"], *options["metrics"], options["theta"]]
-    written = companions(out, options)
-    check_outputs([out, *(path for path in written if written[path])], inputs)
-    with staged(out.parent, inputs) as draft:
-        run_normalize(draft / out.name, options)
-    name_leftovers(path for path in written if not written[path])
+    with output_file(out, inputs, companions) as draft:
+        run_normalize(draft, options)
 
 
 def _check_normalize_options(options: dict[str, Any]) -> None:

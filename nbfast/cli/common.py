@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ class _HomePath(click.Path):
 
 
 PATH = _HomePath(path_type=Path)
+EARLIER = "files_of_earlier_runs"  # In the record, and in the context's `meta` until that is written.
 
 
 class Messages(logging.Handler):
@@ -50,8 +52,7 @@ class Commands(click.Group):
         log.addHandler(ctx.obj)
         log.setLevel(logging.INFO)
         if threading.current_thread() is threading.main_thread():
-            previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-            ctx.call_on_close(lambda: signal.signal(signal.SIGTERM, previous))
+            _exit_on_signals(ctx)
         try:
             return super().invoke(ctx)
         except InputError as error:
@@ -67,6 +68,20 @@ class Commands(click.Group):
         finally:
             log.removeHandler(ctx.obj)
             log.setLevel(level)
+
+
+def _exit_on_signals(ctx: click.Context) -> None:
+    """Unwind on SIGTERM and SIGHUP as on Ctrl-C, unless they are ignored, as under nohup."""
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    stops = [number for number in stops if signal.getsignal(number) not in (signal.SIG_IGN, None)]
+
+    def stop(number: int, _frame: object) -> None:
+        for each in stops:  # A closing terminal sends a second SIGHUP, which would cut the cleaning short.
+            signal.signal(each, lambda *_: None)
+        sys.exit(128 + number)
+
+    for number in stops:
+        ctx.call_on_close(partial(signal.signal, number, signal.signal(number, stop)))
 
 
 def say(text: object) -> None:
@@ -86,6 +101,7 @@ def record() -> dict[str, Any]:
         "command": context.command.name,
         "settings": context.params,
         "notes": notes(),
+        EARLIER: context.meta.get(EARLIER, []),
     }
 
 

@@ -11,7 +11,7 @@ import click
 
 import nbfast
 from nbfast.cli.common import PATH, notes, say, shared_options
-from nbfast.cli.outputs import check_outputs, output_folder
+from nbfast.cli.outputs import output_folder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,8 +70,15 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
           --design '~ strain * C(time)' --reduced '~ strain + C(time)' --out course
     """
     inputs = [*counts, samples, options["tx2gene"]]
-    check_outputs([out / "results.tsv"], inputs)
-    with output_folder(out, inputs) as draft:
+    wanted = {
+        "results.tsv": len({*options["contrast"], *options["coefficient"]}) <= 1,
+        "normalized_counts.tsv": options["normalized"],
+        "vst.tsv": options["vst"],
+        "rlog.tsv": options["rlog"],
+        "fit.h5ad": options["save_fit"],
+        "report.html": not options["no_report"],
+    }
+    with output_folder(out, inputs, filter(wanted.get, wanted)) as draft:
         fit = nbfast.deseq(
             _counts(counts, options),
             samples,
