@@ -1,6 +1,7 @@
 """The nbfast command as a process: `nbfast`, or `python -m nbfast`."""
 
 import gc
+import warnings
 
 # Importing pandas and SciPy makes many lasting objects. Scanning them again and again, and once more at exit,
 # takes longer than a bulk fit does.
@@ -9,6 +10,9 @@ OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 def run() -> None:
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    # The browser draws a report's text, so it does not matter which letters matplotlib's font has.
+    warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    warnings.filterwarnings("ignore", category=FutureWarning, module="anndata")  # of old files' layouts
     from nbfast.cli import main
 
     try:

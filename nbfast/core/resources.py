@@ -10,9 +10,11 @@ from numbers import Integral
 from pathlib import Path
 
 from nbfast._kernels import machine
+from nbfast.core import forks  # noqa: F401 (it acts when imported)
 from nbfast.core.errors import InputError
 
 _CGROUP = Path("/sys/fs/cgroup")
+_OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 class _Fork:
@@ -44,25 +46,47 @@ def resolve_threads(threads: int | None) -> int:
     return int(min(threads or min(machine.default_threads() or cores, _cpu_quota()), cores))
 
 
+def _cgroups(controller: str) -> list[Path]:
+    """The folders of this process's control group and of all above it, in versions 2 and 1."""
+    paths: dict[str, str] = {}
+    with suppress(OSError, ValueError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            paths |= dict.fromkeys(controllers.split(","), path)
+    folders = []
+    for name in ("", controller):
+        root, parts = _CGROUP / name, Path(paths.get(name, "/")).parts[1:]
+        # A container may see the host's path, though only the end of it is mounted.
+        while parts and not os.path.isdir(root.joinpath(*parts)):  # noqa: PTH112 (Path's raises if denied)
+            parts = parts[1:]
+        folders += [root.joinpath(*parts[:depth]) for depth in range(len(parts) + 1)]
+    return folders
+
+
 @cache
 def _cpu_quota() -> float:
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with suppress(OSError, ValueError):
-            quota, period = (int(word) for name in files for word in (_CGROUP / name).read_text().split())
-            if quota > 0:
-                return math.ceil(quota / period)
-    return math.inf
+    """The cores of this container or job. Slurm may grant some without binding the job to them."""
+    limits = [math.inf]
+    with suppress(KeyError, ValueError):
+        limits.append(int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ["SLURM_CPUS_ON_NODE"]))
+    for folder in _cgroups("cpu"):
+        for files in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            with suppress(OSError, ValueError):
+                quota, period = (int(word) for name in files for word in (folder / name).read_text().split())
+                limits.append(math.ceil(quota / period))
+    return min(limit for limit in limits if limit > 0)
 
 
 @cache
 def memory_limit() -> float:
-    """The bytes of memory in this machine or container. Infinite where the system does not say."""
+    """The bytes of memory in this machine, container or job. Infinite where the system does not say."""
     limits = [math.inf]
     with suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            limits.append(int((_CGROUP / name).read_text()))
+    for folder in _cgroups("memory"):
+        for name in ("memory.max", "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):
+                limits.append(int((folder / name).read_text()))
     return min(limits)
 
 

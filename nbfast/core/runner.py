@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
+import threading
 import time
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, TypeVar
+from weakref import WeakSet
 
 import numpy as np
 
@@ -26,6 +30,7 @@ Result = TypeVar("Result")
 # NumPy around them; running more would only cost memory.
 MOST_BLOCKS_AT_ONCE = 4
 PROGRESS_DELAY = 1.0  # Seconds. Shorter work shows no bar.
+BYTES_PER_TASK = 8_000_000  # Dask warns of a task above 10 MB.
 
 
 def split(costs: np.ndarray, most: float) -> list[slice]:
@@ -107,11 +112,14 @@ class Runner:
     def _on_cluster(
         self, function: Callable[..., Result], blocks: Iterable[Any], shared: tuple
     ) -> Generator[Result]:
+        import cloudpickle
+
         def submit(call: Callable[..., Any], *futures: Any) -> Any:
-            # Arguments ride in the task, unlike scattered data, so a lost worker's tasks can run again.
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
-                return self.client.submit(call, *futures, pure=False)
+            # Arguments ride in tasks, unlike scattered data, so a lost worker's tasks can run again.
+            whole = cloudpickle.dumps(call)
+            first, *rest = (whole[piece] for piece in split_evenly(len(whole), BYTES_PER_TASK))
+            pieces = [first, *(self.client.submit(bytes, piece, pure=False) for piece in rest)]
+            return self.client.submit(_call_pickled, pieces, *futures, pure=False)
 
         def submit_block(block: Any) -> Any:
             if getattr(block, "is_dask", False):
@@ -122,6 +130,10 @@ class Runner:
         common = submit(partial(list, (*shared, self.threads)))
         n_slots = sum(self.client.nthreads().values())
         yield from _in_order(map(submit_block, blocks), 3 * max(n_slots, 1))
+
+
+def _call_pickled(pieces: list[bytes], *arguments: Any) -> Any:
+    return pickle.loads(b"".join(pieces))(*arguments)
 
 
 def _call(function: Callable[..., Result], block: Any, arguments: list) -> Result:
@@ -151,11 +163,15 @@ def _with_progress(results: Iterator[Result], label: str, n_blocks: int) -> Iter
     for n_done, result in enumerate(results, 1):
         yield result
         if n_done < n_blocks and time.monotonic() - started > PROGRESS_DELAY:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "IProgress not found")
-                from tqdm.auto import tqdm
+            yield from _bar(results, desc=label, total=n_blocks, initial=n_done)
 
-            yield from tqdm(results, label, n_blocks, initial=n_done, leave=False, unit="block")
+
+def _bar(results: Iterator[Result], **options: Any) -> Iterable[Result]:
+    """A bar with its own lock. tqdm's can be held at a fork, and fixes multiprocessing's start method."""
+    has_widgets = "ipykernel" in sys.modules and find_spec("ipywidgets") is not None
+    tqdm = import_module("tqdm.notebook" if has_widgets else "tqdm").tqdm
+    own = type("Bar", (tqdm,), {"_lock": threading.RLock(), "_instances": WeakSet(), "monitor_interval": 0})
+    return own(results, position=len(tqdm._instances), leave=False, unit="block", **options)
 
 
 def _current_client() -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
-import warnings
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,8 @@ STYLE: dict[Any, Any] = {
 }
 # For a plot whose labels are ours: measuring them for a layout would double the time to draw it.
 MARGINS = {"left": 0.125, "right": 0.975, "bottom": 0.115, "top": 0.93}
+# matplotlib has one style for the process. Two threads that overlap in borrowing it would not give it back.
+_DRAWING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,7 @@ def picture(
     from matplotlib.figure import Figure
 
     file = io.BytesIO()
-    with style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+    with _DRAWING, style.context(["default", STYLE]):
         figure = Figure(size, layout="constrained")
         draw(figure)
         figure.savefig(file, format="svg", dpi=DPI, metadata={"Date": None})

@@ -23,10 +23,16 @@ assert not {"pandas", "numpy"} & set(sys.modules)
 
 # Waits at the moment when both scratch files and a draft folder exist.
 STALLED = """
-import signal, time
+import shutil, signal, sys, time
 from nbfast.cli import main
 from nbfast.io.by_gene import ByGene
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_IGN if "nohup" in sys.argv else signal.SIG_DFL)
+def remove(*arguments, remove=shutil.rmtree, **options):
+    if "twice" in sys.argv:
+        signal.raise_signal(signal.SIGHUP)
+    remove(*arguments, **options)
+shutil.rmtree = remove
 def stall(*_):
     print("fitting", flush=True)
     for _ in range(6000):  # A signal may go to another thread, and is then seen between blocks.
@@ -59,10 +65,13 @@ def test_help_and_version_import_nothing_heavy():
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_stop_leaves_nothing(cells, tmp_path, stop):
+@pytest.mark.parametrize(
+    ("signals", "how", "status"),
+    [("INT", "", 1), ("TERM", "", 143), ("HUP", "", 129), ("HUP", "twice", 129), ("HUP TERM", "nohup", 143)],
+)
+def test_a_stop_leaves_nothing(cells, tmp_path, signals, how, status):
     with subprocess.Popen(
-        [sys.executable, "-c", STALLED],
+        [sys.executable, "-c", STALLED, how],
         env=os.environ | {"TMPDIR": str(tmp_path)},
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -70,9 +79,10 @@ def test_a_stop_leaves_nothing(cells, tmp_path, stop):
     ) as process:
         assert process.stdout.readline() == "fitting\n"
         assert len(list(tmp_path.iterdir())) == 3
-        process.send_signal(stop)
+        for name in signals.split():
+            process.send_signal(signal.Signals[f"SIG{name}"])
         assert "Traceback" not in process.communicate(timeout=30)[1]
-    assert process.returncode > 0
+    assert process.returncode == status
     assert [path.name for path in tmp_path.iterdir()] == ["cells.h5ad"]
 
 
@@ -87,6 +97,13 @@ def test_a_folder_without_write_permission(refused, cells, monkeypatch):
 
     monkeypatch.setattr(tempfile, "mkdtemp", denied)
     assert "Permission denied. Choose another --out" in refused("normalize cells.h5ad --out out.h5ad")
+
+
+def test_letters_that_matplotlib_lacks_raise_no_warning(bulk):
+    bulk[1].replace("drug", "药物").to_csv("samples.csv")
+    words = ["deseq", "counts.tsv", "samples.csv", "--design", "~ condition", "--out", "out"]
+    said = subprocess.run([sys.executable, "-m", "nbfast", *words], check=True, capture_output=True).stderr
+    assert b"Warning" not in said
 
 
 def test_demo(run):

@@ -9,51 +9,28 @@ from nbfast import InputError
 from nbfast.core import resources
 from nbfast.core.resources import check_dense_size, resolve_threads
 
-FORKS = """
-import multiprocessing, threading
-import numpy as np, pandas as pd, nbfast
-
-counts = np.random.default_rng(0).negative_binomial(5, 0.05, (3000, 8))
-samples = pd.DataFrame({"group": list("aaaabbbb")})
-
-def fit():
-    return nbfast.deseq(counts, samples, "~ group", threads=2).results()
-
-def check():
-    assert fit().equals(expected)
-
-def check_in_child():
-    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
-    child.start()
-    child.join(30)
-    assert child.exitcode == 0, child.exitcode
-
-def keep_fitting():
-    while True:
-        fit()
-
-expected = fit()
-check_in_child()
-check()
-threading.Thread(target=keep_fitting, daemon=True).start()
-for _ in range(5):
-    check_in_child()
-import os
-os._exit(0)
-"""
-
 
 @pytest.fixture
 def cgroup(tmp_path, monkeypatch):
     monkeypatch.setattr(resources, "_CGROUP", tmp_path)
+    monkeypatch.setattr(resources, "_OWN_CGROUPS", tmp_path / "own")
+    for name in ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"):
+        monkeypatch.delenv(name, raising=False)
     for name in ("_cpu_quota", "memory_limit"):
         monkeypatch.setattr(resources, name, getattr(resources, name).__wrapped__)
     return tmp_path
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
-def test_a_forked_child_fits_after_and_during_its_parents_fit():
-    subprocess.run([sys.executable, "-c", FORKS], check=True, timeout=120)
+def set_limits(root, version, group, cores, memory):
+    if version == 2:
+        files = {"cpu.max": f"{cores * 1000 if cores else 'max'} 1000", "memory.max": memory or "max"}
+    else:
+        files = {"cpu.cfs_quota_us": cores * 1000 if cores else -1, "cpu.cfs_period_us": 1000}
+        files["memory.limit_in_bytes"] = memory or 2**63 - 4096
+    for name, value in files.items():
+        folder = root / ("" if version == 2 else name.partition(".")[0]) / group
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"{value}\n")
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
@@ -85,6 +62,34 @@ def test_a_containers_memory_limits_dense_results(cgroup):
     check_dense_size((10_000, 10_000), 4, "")
     with pytest.raises(InputError, match=r"200,000 × 20,000 result needs 16\.0 GB.*0\.6 GB.*Take fewer"):
         check_dense_size((200_000, 20_000), 4, "Take fewer.")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="a colon in a name")
+@pytest.mark.parametrize("mounted_from", ["", "/docker/abc"])
+@pytest.mark.parametrize("tightest", range(4))
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_tightest_limit_of_nested_groups(cgroup, version, tightest, mounted_from):
+    path = f"{mounted_from}/slurm/job:7/step"
+    lines = (
+        [f"0::{path}"] if version == 2 else [f"4:memory:{path}", f"2:cpuacct,cpu:{path}", "1:pids:/", "0::/"]
+    )
+    (cgroup / "own").write_text("\n".join(lines) + "\n")
+    for depth, group in enumerate(["", "slurm", "slurm/job:7", "slurm/job:7/step"]):
+        limits = (3, 10**8) if depth == tightest else (8, 10**9) if depth % 2 else (None, None)
+        set_limits(cgroup, version, group, *limits)
+    set_limits(cgroup, version, "slurm/job:8", 1, 1000)
+    assert (resources._cpu_quota(), resources.memory_limit()) == (3, 10**8)
+
+
+@pytest.mark.parametrize(
+    ("per_task", "on_node", "cores"),
+    [("1", "8", 1), ("", "3", 3), ("0", "", math.inf), ("", "4(x2)", math.inf)],
+)
+def test_slurms_cores_are_the_default(cgroup, monkeypatch, per_task, on_node, cores):
+    monkeypatch.setenv("SLURM_CPUS_PER_TASK", per_task)
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", on_node)
+    assert resources._cpu_quota() == cores
+    assert resolve_threads(None) <= cores
 
 
 @pytest.mark.parametrize("threads", [0, -1, 1.5, "2"])
