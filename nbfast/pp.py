@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import nbfast
-from nbfast.cells.model import CellModel, check_n_variable
+from nbfast.cells.model import SCTRANSFORM_GENES, CellModel, check_n_variable
 from nbfast.cells.writing import variable_gene_columns
 from nbfast.core.counts import is_anndata
 from nbfast.core.errors import InputError
@@ -40,8 +40,8 @@ def cell_qc(
 ) -> AnnData | pd.DataFrame | None:
     """Run `nbfast.cell_qc`, which takes the `options` (`run`, `min_genes`, `n_sd`, `layer`, ...).
 
-    Adds `qc_keep`, `qc_failed_rule`, `qc_reason` and each metric as `qc_<metric>` to `obs`, and `reads` if
-    it is new. With ``subset=True`` the cells that fail are dropped.
+    Adds `qc_keep`, `qc_failed_rule`, `qc_reason`, `qc_min_genes` and each metric as `qc_<metric>` to `obs`,
+    and `reads` if it is new. With ``subset=True`` the cells that fail are dropped.
     """
     _check(adata, inplace, copy, subset)
     table = nbfast.cell_qc(adata, metrics, **options)
@@ -100,7 +100,7 @@ def regularized_nb(
 def sctransform(
     adata: AnnData,
     *,
-    n_top_genes: int | None = 3000,
+    n_top_genes: int | None = SCTRANSFORM_GENES,
     clip: float | str | None = None,
     center: bool = False,
     subset: bool = False,
@@ -117,13 +117,14 @@ def sctransform(
     Parameters
     ----------
     adata
-        Raw counts, in X or in `layer`. If it is backed or in Dask, the new layer is a lazy Dask array.
+        Raw counts, in X or in `layer`. If it is backed or in Dask, the new layer is a lazy Dask array. Then
+        give PCA ``svd_solver="covariance_eigh"``, since scanpy's default for Dask is far from exact.
     n_top_genes
         How many genes to mark as highly variable.
     clip
         By default the root of the number of cells n. "seurat" is the root of n / 30.
     center
-        Whether to subtract each gene's mean after clipping.
+        Whether to subtract each gene's mean after clipping. With `regressors` it is always subtracted.
     subset
         Whether to drop the genes that are not highly variable, which saves most of the memory.
     key_added
@@ -131,7 +132,7 @@ def sctransform(
     inplace, copy
         See the module.
     options
-        `flavor`, `regressors`, `batch`, `min_cells`, `layer`, `threads` and `progress`.
+        `flavor`, `regressors`, `latent_var`, `batch`, `min_cells`, `layer`, `threads` and `progress`.
     """
     _check(adata, inplace, copy, subset)
     if inplace:
@@ -197,7 +198,7 @@ def _store(
         # The array is ours alone, though pandas 3 hands it out read-only.
         residuals = residuals.to_numpy()
         residuals.flags.writeable = True
-    if center:
+    if center and not model.regressed_out:
         residuals -= residuals.mean(axis=0, dtype=np.float64).astype(np.float32)
 
     adata = adata.copy() if copy else adata
@@ -209,8 +210,9 @@ def _store(
         "nbfast": nbfast.__version__,
         "method": f"{model.method} {model.flavor}" if model.flavor else model.method,
         "regressors": list(model._regressors.columns),
+        "regressed_out": model.regressed_out,
         "clip": clip,
-        "center": center,
+        "center": center or bool(model.regressed_out),
     }
     return adata if copy else None
 

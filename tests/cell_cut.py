@@ -57,6 +57,13 @@ def qc_metrics():
     return pd.DataFrame(columns, adata.obs_names)
 
 
+def least_squares_residuals(values, table):
+    """Regress a table by cell out of cells by genes."""
+    values = np.asarray(values, float)
+    design = pd.get_dummies(table, drop_first=True, dtype=float).assign(one=1).to_numpy(float)
+    return values - design @ np.linalg.lstsq(design, values, rcond=None)[0]
+
+
 def from_r(name):
     return pd.read_csv(REFERENCE / f"{name}.tsv.gz", sep="\t", index_col=0)
 

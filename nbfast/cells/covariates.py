@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ import pandas as pd
 
 from nbfast.cells.source import Cells, column_names
 from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.factors import as_factor
+from nbfast.core.headings import folded, names_groups
+from nbfast.core.levels import FEW_GROUPS, could_be_groups
 from nbfast.core.totals import Totals
 
 DERIVED: dict[str, Callable[[Totals], np.ndarray]] = {
@@ -18,6 +22,9 @@ DERIVED: dict[str, Callable[[Totals], np.ndarray]] = {
     "genes": lambda totals: totals.cell_genes.astype(np.float64),
     "umis_per_gene": lambda totals: totals.cell_umis / totals.cell_genes,
 }
+MANY_VALUES = 100  # More whole numbers, that do not start at 0 or 1, are a count for each cell.
+_MARKED = re.compile(r"([CI])\((.+)\)")
+_COUNTS = re.compile("genes|features?|umis?|reads|counts?|transcripts")
 
 
 def gather(cells: Cells, given: Any, argument: str) -> tuple[pd.DataFrame, list[str]]:
@@ -26,10 +33,66 @@ def gather(cells: Cells, given: Any, argument: str) -> tuple[pd.DataFrame, list[
     if given is None:
         return pd.DataFrame(index=cells.labels.columns), []
     names = column_names(given, known, len(cells.labels.columns))
+    derived = [name for name in names or () if name in DERIVED and (known is None or name not in known)]
+    rest = given if names is None else [name for name in names if name not in derived]
+    return typed(marked_columns(cells, rest, argument)), derived
+
+
+def marked_columns(cells: Cells, given: Any, argument: str) -> pd.DataFrame:
+    """Take a table by cell, in which C(name) and I(name) are headed so and hold the column `name`."""
+    names = column_names(given, cells.counts.table, len(cells.labels.columns))
     if names is None:
-        return cells.columns(given, argument), []
-    derived = [name for name in names if name in DERIVED and (known is None or name not in known)]
-    return cells.columns([name for name in names if name not in derived], argument), derived
+        return cells.columns(given, argument)
+    obs = () if cells.counts.table is None else cells.counts.table.columns
+    columns = [name if name in obs else unmarked(name)[0] for name in names]
+    return cells.columns(columns, argument).set_axis(names, axis=1)
+
+
+def unmarked(heading: str) -> tuple[str, str | None]:
+    """Split "C(lane)" into "lane" and "C"."""
+    match = _MARKED.fullmatch(heading)
+    return (match[2].strip(), match[1]) if match else (heading, None)
+
+
+def typed(table: pd.DataFrame) -> pd.DataFrame:
+    """Make groups of the columns headed C(name), and numbers of I(name). Refuse one that may be either."""
+    return side_by_side(table[[]], *(_typed(str(name), column).to_frame() for name, column in table.items()))
+
+
+def _typed(heading: str, column: pd.Series) -> pd.Series:
+    (name, mark), column = unmarked(heading), column.infer_objects()
+    if mark == "C":
+        return pd.Series(as_factor(column), column.index, name=name)
+    if mark == "I":
+        return as_numbers(column.rename(name))
+    is_number = column.dtype.kind in "iuf"
+    if is_number and not column.hasnans and _may_be_labels(name, column.to_numpy(np.float64)):
+        doubt = f"holds {column.nunique():,} whole numbers that repeat, so it may number groups"
+    elif not is_number and column.nunique() > max(len(column) / 2, FEW_GROUPS):
+        doubt = f"is not numeric, and has {column.nunique():,} levels in {counted(len(column), 'cell')}"
+    else:
+        return column
+    raise InputError(
+        f"The regressor {name!r} {doubt}. Name it 'C({name})' for groups, or 'I({name})' for a quantity."
+    )
+
+
+def _may_be_labels(name: str, values: np.ndarray) -> bool:
+    """In enough cells every count of genes or reads repeats, as the number of a group does."""
+    if not could_be_groups(name, values) or _COUNTS.search(folded(name)):
+        return False
+    return bool(names_groups(name) or len(np.unique(values)) <= MANY_VALUES or values.min() in (0, 1))
+
+
+def as_numbers(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column if column.dtype.kind != "O" else column.astype(object), errors="coerce")
+    is_text = numbers.isna() & column.notna()
+    if is_text.any():
+        raise InputError(
+            f"{column.name} is {column[is_text].iloc[0]!r} for cell {str(is_text.idxmax())!r}. "
+            "Give plain numbers."
+        )
+    return numbers.astype(np.int64) if numbers.dtype.kind == "b" else numbers
 
 
 def derive(names: Sequence[str], totals: Totals, cells: pd.Index) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.cells.source import Cells
-from nbfast.core.errors import InputError, listed, log
+from nbfast.core.errors import InputError, counted, listed, log
 from nbfast.core.matrix import Compressed
 from nbfast.core.runner import Runner
 
@@ -24,6 +25,10 @@ IN_PHASE = 2
 
 # The names that three of the listed genes have been given since.
 RENAMED = {"CENPU": "MLF1IP", "PIMREG": "FAM64A", "JPT1": "HN1"}
+
+# How references of two species mark their genes: Drop-seq's, Cell Ranger's and Ensembl's.
+SPECIES = {"human": r"(?:HUMAN|HG\d+|GRCH\d+)_+|ENSG(?=\d)", "mouse": r"(?:MOUSE|MM\d+|GRCM\d+)_+|ENSMUSG"}
+_PREFIX = re.compile(r"^(?:HUMAN|MOUSE|(?:HG|MM|GRC[HM])\d+)_+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,7 @@ def cell_cycle(
 
     A phase's score is its genes' mean log10(count + 1), as a z-score among random sets of genes with like
     means. The authors drew 100 sets. This takes the exact mean and SD over all, so no seed matters.
+    In a mixture of human and mouse, each species' cells are scored apart, on its own genes.
 
     Parameters
     ----------
@@ -67,20 +73,49 @@ def cell_cycle(
         or "G2M" when only that score is above 2, and otherwise "neither".
     """
     runner, cells = Runner.anywhere(threads, progress), Cells.open(counts, None, layer, gene_axis)
-    totals = cells.totals(runner)
-    rows = np.flatnonzero(totals.gene_cells >= MIN_CELLS)
-    lists = _matches(cells, rows, totals.mean, _gene_lists(s_genes, g2m_genes))
-    _warn_if_mixed(cells.labels.genes[np.concatenate(lists)])
-    log_mean = np.log10(totals.mean[rows])
-    bins = np.full(len(totals.mean), -1)
-    bins[rows] = np.searchsorted(np.unique(np.quantile(log_mean, np.linspace(0, 1, N_QUANTILES))), log_mean)
-    backgrounds = [_background(genes[: min(MOST_GENES, *map(len, lists))], bins) for genes in lists]
-    s, g2m = np.hstack(list(cells.map(runner, "cell cycle", _scores, backgrounds)))
+    lists, species = _gene_lists(s_genes, g2m_genes), _species(cells.labels.genes)
+    s, g2m = _score(cells, lists, runner) if len(species) < 2 else _score_apart(cells, species, lists, runner)
     codes = np.select([(s > IN_PHASE) & (g2m <= IN_PHASE), (g2m > IN_PHASE) & (s <= IN_PHASE)], [1, 2])
     phase = pd.Categorical.from_codes(codes, ["neither", "S", "G2M"])
     return pd.DataFrame(
         {"s_score": s, "g2m_score": g2m, "score": s - g2m, "phase": phase}, cells.labels.columns
     )
+
+
+def _score(cells: Cells, wanted: list[set[str]], runner: Runner) -> np.ndarray:
+    totals = cells.totals(runner)
+    rows = np.flatnonzero(totals.gene_cells >= MIN_CELLS)
+    lists = _matches(cells, rows, totals.mean, wanted)
+    log_mean = np.log10(totals.mean[rows])
+    bins = np.full(len(totals.mean), -1)
+    bins[rows] = np.searchsorted(np.unique(np.quantile(log_mean, np.linspace(0, 1, N_QUANTILES))), log_mean)
+    backgrounds = [_background(genes[: min(MOST_GENES, *map(len, lists))], bins) for genes in lists]
+    return np.hstack(list(cells.map(runner, "cell cycle", _scores, backgrounds)))
+
+
+def _species(genes: pd.Index) -> dict[str, np.ndarray]:
+    """Find the rows of each species that the genes' names show."""
+    names = pd.Index(list(map(str, genes)), dtype=object)
+    rows = {name: np.flatnonzero(names.str.match(mark, case=False)) for name, mark in SPECIES.items()}
+    return {name: found for name, found in rows.items() if len(found)}
+
+
+def _score_apart(
+    cells: Cells, species: dict[str, np.ndarray], wanted: list[set[str]], runner: Runner
+) -> np.ndarray:
+    """Give each cell to the species of most of its UMIs."""
+    parts = {name: cells.of_genes(rows) for name, rows in species.items()}
+    owner = np.argmax([part.totals(runner).cell_umis for part in parts.values()], axis=0)
+    scores = np.zeros((2, len(owner)))
+    for number, (name, part) in enumerate(parts.items()):
+        own = np.flatnonzero(owner == number)
+        try:
+            scores[:, own] = _score(part.subset(own), wanted, runner) if len(own) else 0
+        except InputError:
+            if 2 * len(own) >= len(owner):
+                raise
+            log.warning(f"Too few {name} cell-cycle genes are seen, so {counted(len(own), 'cell')} get 0.")
+    return scores
 
 
 def _gene_lists(s_genes: Iterable[str] | None, g2m_genes: Iterable[str] | None) -> list[set[str]]:
@@ -94,20 +129,15 @@ def _gene_lists(s_genes: Iterable[str] | None, g2m_genes: Iterable[str] | None) 
 
 def _spelled(names: Iterable[Any]) -> list[str]:
     """Drop-seq's mixed-species references write MOUSE_Mcm5, or MOUSE_8:75109528-75128439:Mcm5."""
-    upper = (
-        str(name).upper().rpartition(":")[2].removeprefix("HUMAN_").removeprefix("MOUSE_") for name in names
-    )
+    upper = (_PREFIX.sub("", str(name).upper().rpartition(":")[2]) for name in names)
     return [RENAMED.get(name, name) for name in upper]
 
 
 def _matches(cells: Cells, rows: np.ndarray, mean: np.ndarray, lists: list[set[str]]) -> list[np.ndarray]:
     """Find each list's genes, the highest mean first, by whichever names match most."""
-    genes, annotations = cells.labels.genes, cells.counts.annotations
-    columns = (
-        [] if annotations is None or len(annotations) != len(genes) else [c for _, c in annotations.items()]
-    )
+    genes = cells.labels.genes
     best: list[np.ndarray] = []
-    for column in (genes, *columns):
+    for column in (genes, *(column for _, column in cells.symbols.items())):
         names = _spelled(np.asarray(column)[rows])
         found = [_highest_first(rows, names, mean, wanted) for wanted in lists]
         best = max(best, found, key=lambda matches: min(map(len, matches), default=0))
@@ -124,14 +154,6 @@ def _highest_first(rows: np.ndarray, names: list[str], mean: np.ndarray, wanted:
     """Ties go by name, so that the order of the genes does not matter."""
     found = [(-mean[row], name, row) for row, name in zip(rows, names, strict=True) if name in wanted]
     return np.array([row for *_, row in sorted(found)], int)
-
-
-def _warn_if_mixed(genes: pd.Index) -> None:
-    if {"HUMAN_", "MOUSE_"} <= {str(name)[:6].upper() for name in genes}:
-        log.warning(
-            "The cell-cycle genes are of both human and mouse, which blurs the scores. Score each species' "
-            "cells on its own genes."
-        )
 
 
 def _background(genes: np.ndarray, bins: np.ndarray) -> _Background:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.covariates import side_by_side
+from nbfast.cells.covariates import marked_columns, side_by_side, typed
 from nbfast.cells.residuals import Recipe, dense_residuals
 from nbfast.cells.source import Cells
 from nbfast.cells.theta import theta_by_gene
@@ -111,8 +111,8 @@ def glm(
     counts
         One gene's counts, or a table of them in memory, as for `regularized_nb`.
     regressors
-        A DataFrame or array by observation, numeric or categorical. An intercept is added, or is taken to be
-        a column of ones.
+        A DataFrame by observation, as in `sctransform`, or an array whose numbers are used as they are. An
+        intercept is added, or is taken to be a column of ones.
     theta
         The variance is mu + mu² / theta. A number, or one for each gene. Infinity is Poisson.
     offset
@@ -191,7 +191,8 @@ def _open(counts: Any, table: Any, gene_axis: int | None) -> tuple[Cells, bool]:
 
 def _design_table(cells: Cells, regressors: Any, offset: Any) -> pd.DataFrame:
     """The offset, if any, and then the regressors without a column of ones."""
-    table = cells.columns([] if regressors is None else regressors, "regressors")
+    table = marked_columns(cells, [] if regressors is None else regressors, "regressors")
+    table = table if isinstance(regressors, np.ndarray) else typed(table)
     ones = [name for name, column in table.items() if column.dtype.kind in "iuf" and (column == 1).all()]
     table = table.drop(columns=ones)
     if offset is None:

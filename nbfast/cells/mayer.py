@@ -58,7 +58,8 @@ def regularized_nb(
     regressors
         A DataFrame by cell, used as given, or names of `obs` columns. The names "umis", "log_umi", "genes"
         and "umis_per_gene" are computed from the counts if `obs` lacks them. By default the paper's:
-        ``obs["reads"]`` or else total UMIs, and UMIs per detected gene.
+        ``obs["reads"]`` or else total UMIs, and UMIs per detected gene. "C(name)" and "I(name)" are as in
+        `sctransform`. Each gene has its own coefficients, so these are regressed out by the model itself.
     extra_regressors
         More of the same, such as a cell-cycle score or the run, to add to the default.
     theta
@@ -113,7 +114,8 @@ def regularized_nb(
             final_theta[lacking] = estimated[lacking[kept]]
         final = genes.map("NB fits", _fit_nb, regression.cost, (kept, own.beta, 1 / final_theta), regression)
 
-    parameters = Parameters(encoding, tuple(derived), final.beta, final.log_moments, 0.0, CLIP)
+    n_given = int((kept & ~lacking).sum())
+    parameters = Parameters(encoding, tuple(derived), final.beta, final.log_moments, 0.0, CLIP, None, n_given)
     thetas = own.theta, final_theta
     return finished_model(
         ("mayer", None), cells, totals, table, parameters, thetas, final.residual_sums, threads

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.covariates import derive, side_by_side
+from nbfast.cells.new_cells import new_regressors, new_rows
+from nbfast.cells.regress_out import LinearPart, RegressedOut, design_of, least_squares
 from nbfast.cells.residuals import Recipe, corrected_counts, dense_residuals, lazy_residuals
-from nbfast.cells.source import Cells, default_names
+from nbfast.cells.source import Cells
 from nbfast.core.counts import Labels
 from nbfast.core.errors import InputError, check_number, counted, listed
 from nbfast.core.matrix import Compressed
 from nbfast.core.regressors import Encoding, encode
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
+from nbfast.core.symbols import symbol_headings
 
 STATUSES = ("ok", "all_zero", "too_few_cells", "fit_failed")
+SCTRANSFORM_GENES = 3000  # Seurat's number of variable genes
 WAYS_ROUND = (
     "Ask for fewer genes, such as genes=model.variable_genes(3000), or fit to an h5ad or zarr path, for "
     "which residuals are lazy."
@@ -38,6 +41,8 @@ class Parameters:
     log_moments: np.ndarray  # See residuals.Recipe.
     min_variance: float
     clip: float
+    regressed_out: RegressedOut | None = None
+    n_theta_given: int = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +72,8 @@ class CellModel:
         """A row for every gene.
 
         The columns are `mean`, `geometric_mean`, `n_cells` (with a count), `raw_theta` (the gene's own
-        estimate), `theta`, `residual_mean`, `residual_variance`, `status`, and any gene symbols.
+        estimate), `theta`, `residual_mean`, `residual_variance`, `status`, and any gene symbols. The
+        residuals' moments are those before anything is regressed out.
         """
         return self._genes.copy()
 
@@ -85,8 +91,14 @@ class CellModel:
 
     @property
     def regressors(self) -> pd.DataFrame:
-        """The regressors of the fitted cells."""
+        """The regressors of the fitted cells: those in the model, and those that are regressed out."""
         return self._regressors.copy()
+
+    @property
+    def regressed_out(self) -> list[str]:
+        """The regressors whose least-squares fit is taken from the residuals."""
+        regressed_out = self._parameters.regressed_out
+        return [] if regressed_out is None else list(regressed_out.encoding.levels)
 
     @property
     def batch(self) -> str | None:
@@ -119,18 +131,20 @@ class CellModel:
         layer: str | None = None,
         threads: int | None = None,
     ) -> Any:
-        """Compute Pearson residuals. A gene that was not modelled is 0.
+        """Compute Pearson residuals, clip them, and regress out. A gene that was not modelled is 0.
 
         Parameters
         ----------
         counts
-            New cells, with all their genes, since depth is taken from them. By default the fitted cells.
+            New cells, with all the genes of the fit, since depth is their sum. By default the fitted cells.
         regressors
-            The new cells' regressors, apart from those that come from counts. The rest are taken from `obs`.
+            The new cells' regressors and latent variables, apart from those that come from counts. The rest
+            are taken from `obs`. New cells are adjusted by the coefficients of the fitted cells.
         genes
-            Names or a mask. By default all.
+            Ids, symbols or a mask. By default all.
         clip
             By default 30 for Mayer's method, and the root of the number of fitted cells for sctransform.
+            With another clip, anything that is regressed out is fitted again, which reads the fitted cells.
         dtype
             "float32" or "float64".
         layer
@@ -146,7 +160,7 @@ class CellModel:
         if dtype not in ("float32", "float64", np.float32, np.float64, float):
             raise InputError(f"dtype is {dtype!r}. Use 'float32' or 'float64'.")
         dtype, runner = np.dtype(dtype), self._runner(threads)
-        chosen = np.arange(len(self._genes)) if genes is None else self._labels.find_genes(genes, "genes")
+        chosen = np.arange(len(self._genes)) if genes is None else self._find_genes(genes)
         cells, recipe = self._recipe(counts, regressors, layer, chosen, clip, runner)
         if not isinstance(cells.matrix, Compressed):
             # Names slow each task, and only serve messages about bad counts, which the fit ruled out.
@@ -161,7 +175,7 @@ class CellModel:
         """Name the `n` genes of largest residual variance, the largest first.
 
         Without `n`, use the rule of Mayer et al.: the genes whose root sum of squared residuals is more than
-        one SD above the mean.
+        one SD above the mean. As in Seurat, they are chosen before anything is regressed out.
         """
         return self._labels.genes[self._variable_rows(n)]
 
@@ -173,15 +187,18 @@ class CellModel:
         layer: str | None = None,
         threads: int | None = None,
     ) -> Any:
-        """Give the counts that each cell would have at the median of every numeric regressor.
+        """Give the counts that each cell would have at the median of every numeric regressor in the model.
 
         The arguments are those of `residuals`. The result is a SciPy CSR matrix oriented like the counts,
-        with every gene of the model in order. A gene that was not modelled is 0.
+        with every gene of the model in order. A gene that was not modelled is 0. As in Seurat, nothing is
+        regressed out of them.
         """
         from scipy.sparse import csr_matrix, hstack, vstack
 
         runner, encoding = self._runner(threads), self._parameters.encoding
-        cells, recipe = self._recipe(counts, regressors, layer, np.arange(len(self._genes)), None, runner)
+        every = np.arange(len(self._genes))
+        cells, rows, table = self._inputs(counts, regressors, layer, every, list(encoding.levels), runner)
+        recipe = self._pearson(every, table, None, rows)
         medians = np.array(
             [np.median(self._regressors[name].to_numpy(np.float64)) for name in encoding.numeric]
         )
@@ -193,7 +210,7 @@ class CellModel:
 
     def counts(self, genes: Any) -> pd.DataFrame:
         """Give the fitted cells' raw counts of some genes, oriented as they came in."""
-        chosen, cells = self._labels.find_genes(genes, "genes"), self._fitted_cells()
+        chosen, cells = self._find_genes(genes), self._fitted_cells()
         check_dense_size((len(chosen), len(self._depth)), 4, "Ask for fewer genes.")
         values = np.hstack(list(cells.map(self._runner(None), "reading", _dense_rows, chosen)))
         return self._labels.frame(values, self._labels.genes[chosen])
@@ -210,9 +227,10 @@ class CellModel:
     def __repr__(self) -> str:
         name = f"sctransform {self.flavor}" if self.flavor else "Regularized NB (Mayer et al. 2018)"
         statuses = self._genes["status"].value_counts()
+        removed = f", then regressing out {listed(self.regressed_out, 20)}" if self.regressed_out else ""
         return (
             f"{name} model of {counted(len(self._genes), 'gene')} in {counted(len(self._depth), 'cell')}\n"
-            f"  regressors  {listed(self._regressors.columns, 20) or 'none'}\n"
+            f"  regressors  {listed(self._parameters.encoding.levels, 20) or 'none'}{removed}\n"
             f"  genes       {', '.join(f'{n:,} {status}' for status, n in statuses.items() if n)}"
         )
 
@@ -221,8 +239,27 @@ class CellModel:
 
     def _fitted_cells(self) -> Cells:
         if self._cells is None:
-            raise InputError("This model was saved without its counts, which were in Dask. Pass the counts.")
+            raise InputError(
+                "This model was saved without its counts, which were in Dask. Pass the counts, and if it "
+                "regresses anything out, leave clip at its default."
+            )
         return self._cells
+
+    def _find_genes(self, wanted: Any) -> np.ndarray:
+        """Find rows by a mask, or by ids, for which symbols may stand."""
+        names, ids = pd.Index([wanted] if np.isscalar(wanted) else wanted), self._labels.genes
+        if names.dtype.kind != "O":
+            return self._labels.find_genes(wanted, "genes")
+        for heading in symbol_headings(self._genes.columns):
+            symbols = self._genes[heading][self._genes[heading].isin(names[~names.isin(ids)])].dropna()
+            if not symbols.is_unique:
+                shared = symbols[symbols == symbols[symbols.duplicated()].iloc[0]]
+                raise InputError(
+                    f"{shared.iloc[0]!r} names several genes: {listed(shared.index)}. Use an id."
+                )
+            id_of = dict(zip(symbols, symbols.index, strict=True))
+            names = pd.Index([id_of.get(name, name) for name in names]) if id_of else names
+        return self._labels.find_genes(names, "genes")
 
     def _variable_rows(self, n: int | None) -> np.ndarray:
         check_n_variable(n)
@@ -245,52 +282,49 @@ class CellModel:
         clip: float | None,
         runner: Runner,
     ) -> tuple[Cells, Recipe]:
-        parameters, rows = self._parameters, chosen
         if clip is not None and clip != math.inf:
             check_number("clip", clip, 0, open_ends=True)
+        cells, rows, table = self._inputs(counts, regressors, layer, chosen, list(self._regressors), runner)
+        recipe, regressed_out = self._pearson(chosen, table, clip, rows), self._parameters.regressed_out
+        if regressed_out is None or not len(chosen):
+            return cells, recipe
+        encoding, coefficients = regressed_out.encoding, regressed_out.coefficients[chosen]
+        if recipe.clip != self.clip:
+            fitted = self._pearson(chosen, self._regressors, clip, chosen)
+            with self._fitted_cells().of_genes(chosen).by_gene(runner) as genes:
+                coefficients = least_squares(genes, fitted, design_of(self._regressors, encoding))
+        return cells, replace(recipe, linear_part=LinearPart(design_of(table, encoding), coefficients))
+
+    def _inputs(
+        self,
+        counts: Any,
+        regressors: Any,
+        layer: str | None,
+        chosen: np.ndarray,
+        names: list[str],
+        runner: Runner,
+    ) -> tuple[Cells, np.ndarray, pd.DataFrame]:
+        """Return the cells, the chosen genes' rows in their counts, and at least the named regressors."""
         if counts is None:
             if regressors is not None or layer is not None:
                 raise InputError("regressors and layer describe new cells. Pass their counts as well.")
-            cells, table = self._fitted_cells(), self._regressors
-        else:
-            cells = Cells.open(counts, layer=layer, like=self._labels, threads=runner.threads)
-            rows, table = self._new_rows(cells, chosen), self._new_regressors(cells, regressors, runner)
-        theta = self._genes["theta"].to_numpy()[chosen]
-        return cells, Recipe(
+            return self._fitted_cells(), chosen, self._regressors
+        cells = Cells.open(counts, layer=layer, like=self._labels, threads=runner.threads)
+        return cells, new_rows(self, cells, chosen), new_regressors(self, cells, regressors, names, runner)
+
+    def _pearson(
+        self, chosen: np.ndarray, table: pd.DataFrame, clip: float | None, rows: np.ndarray
+    ) -> Recipe:
+        parameters = self._parameters
+        return Recipe(
             rows,
             parameters.beta[chosen],
-            1 / theta,
+            1 / self._genes["theta"].to_numpy()[chosen],
             parameters.log_moments[chosen],
             encode(table, parameters.encoding),
             parameters.min_variance,
             parameters.clip if clip is None else clip,
         )
-
-    def _new_rows(self, cells: Cells, chosen: np.ndarray) -> np.ndarray:
-        genes, new_genes = self._labels.genes, cells.labels.genes
-        if new_genes.equals(genes) or any(isinstance(names, pd.RangeIndex) for names in (genes, new_genes)):
-            return cells.labels.match_genes(genes)[chosen]
-        # The new cells need not have the genes that were not modelled.
-        rows, is_modelled = np.zeros(len(chosen), np.intp), self._genes["theta"].notna().to_numpy()[chosen]
-        rows[is_modelled] = cells.labels.match_genes(genes[chosen[is_modelled]])
-        return rows
-
-    def _new_regressors(self, cells: Cells, regressors: Any, runner: Runner) -> pd.DataFrame:
-        derived = self._parameters.derived
-        needed = [name for name in self._parameters.encoding.levels if name not in derived]
-        given = cells.columns([] if regressors is None else regressors, "regressors")
-        # Bare values are taken in the model's order.
-        if list(given) == default_names("regressors", len(needed)) and set(given) != set(needed):
-            given = given.set_axis(needed, axis=1)
-        obs = () if cells.counts.table is None else cells.counts.table.columns
-        rest = [name for name in needed if name not in given]
-        missing = [name for name in rest if name not in obs]
-        if missing:
-            raise InputError(
-                f"The model needs {listed(missing)} for the new cells. Pass a DataFrame as regressors."
-            )
-        known = side_by_side(given, cells.columns(rest, "regressors"))[needed]
-        return side_by_side(derive(derived, cells.totals(runner), known.index), known) if derived else known
 
 
 def check_n_variable(n: Any) -> None:

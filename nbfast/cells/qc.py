@@ -10,8 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nbfast.cells.covariates import as_numbers
+from nbfast.cells.min_genes import choose_min_genes
 from nbfast.cells.source import Cells, as_table, columns_for
 from nbfast.core.errors import InputError, check_number, counted, listed, log
+from nbfast.core.factors import checked_levels
 from nbfast.core.join import join_rows
 from nbfast.core.runner import Runner
 from nbfast.io.inputs import is_path
@@ -65,7 +68,7 @@ def cell_qc(
     metrics: Any = None,
     *,
     run: Any = None,
-    min_genes: float = 700,
+    min_genes: float | str = "auto",
     n_sd: float = 3,
     layer: str | None = None,
     gene_axis: int | None = None,
@@ -87,7 +90,8 @@ def cell_qc(
     run
         A column of `metrics` or `obs`, or a label for each cell.
     min_genes
-        The fewest detected genes that a cell may have.
+        The fewest detected genes that a cell may have. The paper's is 700. "auto" chooses for each run: above
+        any empty droplets or debris, a third of the other barcodes' lower quartile, and at most 700.
     n_sd
         How many standard deviations from the mean a cell may be.
     layer, gene_axis, threads, progress
@@ -96,10 +100,13 @@ def cell_qc(
     Returns
     -------
     pandas.DataFrame
-        By cell: `keep`, `failed_rule` (the first, or 0), `reason`, the metrics and any `run`.
-        ``attrs["skipped_rules"]`` lists the rules that lacked their metric.
+        By cell: `keep`, `failed_rule` (the first, or 0), `reason`, the metrics, any `run`, and the
+        `min_genes` that it was held to. ``attrs["skipped_rules"]`` lists the rules that lacked their metric.
     """
-    check_number("min_genes", min_genes, 0)
+    if not isinstance(min_genes, str):
+        check_number("min_genes", min_genes, 0)
+    elif min_genes != "auto":
+        raise InputError(f"min_genes is {min_genes!r}. Use 'auto', or a number from 0 up.")
     check_number("n_sd", n_sd, 0, open_ends=True)
     known = _known_columns(
         counts, _metrics_table(metrics), layer, gene_axis, Runner.anywhere(threads, progress)
@@ -109,6 +116,8 @@ def cell_qc(
         raise InputError(f"metrics has the columns {listed(known.columns, 20)}. Name some {listed(METRICS)}.")
     if run is not None:
         table["run"] = _runs(known, run)
+    if "genes" in table:
+        table["min_genes"] = _chosen_limits(table) if isinstance(min_genes, str) else max(min_genes, 1)
     table.attrs = {"min_genes": min_genes, "n_sd": n_sd}
 
     judgements = judge(table)
@@ -123,22 +132,44 @@ def cell_qc(
         lacking = listed(name for name in METRICS if name not in table)
         log.warning(f"Skipped QC rules {', '.join(map(str, skipped))}, for lack of {lacking}.")
     if not table["keep"].any():
-        log.warning(f"No cell passes QC. If the data are shallow, lower min_genes from {min_genes:g}.")
+        log.warning("No cell passes QC. Check the counts, and any min_genes (--min-genes) that you set.")
     return table
 
 
+def limits_in_words(qc: pd.DataFrame) -> str:
+    """Write the limit of rule 1, or its range over the runs."""
+    return " to ".join(dict.fromkeys(f"{limit:,g}" for limit in qc["min_genes"].agg(["min", "max"])))
+
+
+def _chosen_limits(qc: pd.DataFrame) -> np.ndarray:
+    genes, limits = _usable(qc["genes"], np.ones(len(qc), bool), False), np.empty(len(qc), np.int64)
+    for cells in _by_run(qc, np.arange(len(qc))):
+        limits[cells] = limit = choose_min_genes(genes[cells])
+        n_below = int((genes[cells] < limit).sum())
+        if 2 * n_below > len(cells):
+            run = f" of run {str(qc['run'].iloc[cells[0]])!r}" if "run" in qc else ""
+            log.warning(
+                f"{n_below:,} of the {counted(len(cells), 'barcode')}{run} have under {limit} genes, and are "
+                "taken for empty droplets. If they are cells, set min_genes (--min-genes)."
+            )
+    return limits
+
+
+def _by_run(qc: pd.DataFrame, cells: np.ndarray) -> list[np.ndarray]:
+    runs = pd.factorize(qc["run"])[0] if "run" in qc else np.zeros(len(qc), np.intp)
+    cells = cells[np.argsort(runs[cells], kind="stable")]
+    return np.split(cells, np.flatnonzero(np.diff(runs[cells])) + 1)
+
+
 def judge(qc: pd.DataFrame) -> list[Judgement]:
-    """Apply each rule whose metrics are in a table from `cell_qc`, with the settings in its `attrs`."""
+    """Apply each rule whose metrics are in a table from `cell_qc`, with the settings that it records."""
     n_cells, judgements, survivors = len(qc), [], np.ones(len(qc), bool)
     if "genes" in qc:
-        genes, least = _usable(qc["genes"], survivors, False), max(qc.attrs["min_genes"], 1)
-        judgements.append(Judgement(RULES[0], genes, np.full(n_cells, least), np.full(n_cells, np.inf)))
+        genes, least = _usable(qc["genes"], survivors, False), qc["min_genes"].to_numpy(np.float64)
+        judgements.append(Judgement(RULES[0], genes, least, np.full(n_cells, np.inf)))
         survivors = genes >= least
     values = {name: _usable(qc[name], survivors, name in LOGGED) for name in METRICS if name in qc}
-    runs = pd.factorize(qc["run"])[0] if "run" in qc else np.zeros(n_cells, np.intp)
-    cells = np.flatnonzero(survivors)
-    cells = cells[np.argsort(runs[cells], kind="stable")]
-    groups = np.split(cells, np.flatnonzero(np.diff(runs[cells])) + 1)
+    groups = _by_run(qc, np.flatnonzero(survivors))
     for rule in RULES[1:]:
         if rule.metric in values and (rule.against is None or rule.against in values):
             judgement = Judgement(rule, *np.full((3, n_cells), np.nan))
@@ -208,13 +239,7 @@ def _known_columns(
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    numbers = pd.to_numeric(column, errors="coerce")
-    is_text = numbers.isna() & column.notna()
-    if is_text.any():
-        raise InputError(
-            f"{column.name} is {column[is_text].iloc[0]!r} for cell {str(is_text.idxmax())!r}. "
-            "Give plain numbers."
-        )
+    numbers = as_numbers(column)
     return numbers.to_numpy(np.float64, na_value=np.nan) if numbers.hasnans else np.array(numbers.tolist())
 
 
@@ -228,4 +253,5 @@ def _runs(known: pd.DataFrame, run: Any) -> Any:
         raise InputError(
             f"run is missing for {counted(len(missing), 'cell')}: {listed(missing)}. Fill it in."
         )
+    checked_levels(labels, "run")
     return labels.array

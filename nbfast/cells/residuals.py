@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from nbfast._kernels import kernels
+from nbfast.cells.regress_out import LinearPart
 from nbfast.core.counts import Counts, Labels
 from nbfast.core.errors import InputError
 from nbfast.core.matrix import MAX_COUNT, Compressed, compress, narrowed
@@ -34,6 +35,8 @@ class Recipe:
         NaN for a gene without a fit.
     log_moments
         The mean and SD of log10(y + 1) for a gene whose fit failed, and NaN for the others.
+    linear_part
+        What is regressed out after the clip, if anything.
     """
 
     rows: np.ndarray
@@ -43,9 +46,12 @@ class Recipe:
     regressors: Regressors
     min_variance: float
     clip: float
+    linear_part: LinearPart | None = None
 
     def for_chunk(self, chunk: Chunk) -> Recipe:
-        return replace(self, regressors=self.regressors.cells(chunk.first, chunk.n_cells))
+        cells = chunk.first, chunk.n_cells
+        part = self.linear_part and self.linear_part.cells(*cells)
+        return replace(self, regressors=self.regressors.cells(*cells), linear_part=part)
 
     def write(
         self,
@@ -76,6 +82,8 @@ class Recipe:
             y = block[slice(gene, gene + 1)].to_scipy().toarray()[0]
             moments = self.log_moments[genes][gene]
             values_out[gene] = scaled_logs(y, moments, self.clip) if typical_z is None else y
+        if self.linear_part is not None:
+            self.linear_part.subtract(genes, values_out)
 
 
 def scaled_logs(y: np.ndarray, moments: np.ndarray, clip: float) -> np.ndarray:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from nbfast.cells.model import CellModel, Parameters
+from nbfast.cells.regress_out import RegressedOut
 from nbfast.cells.source import Cells
 from nbfast.core.counts import Counts
 from nbfast.core.errors import InputError
@@ -24,13 +26,14 @@ def save_model(model: CellModel, path: PathLike) -> None:
     parameters, encoding = model._parameters, model._parameters.encoding
     matrix = None if model._cells is None else model._cells.matrix
     numbers = model._genes.select_dtypes("float")
-    settings = {
+    settings: dict[str, Any] = {
         "method": [model.method, model.flavor],
         "levels": list(encoding.levels.items()),
         "batch": encoding.batch,
         "derived": parameters.derived,
         "min_variance": parameters.min_variance,
         "clip": parameters.clip,
+        "n_theta_given": parameters.n_theta_given,
         "genes": pack_table(model._genes),
         "regressors": pack_table(model._regressors),
     }
@@ -41,6 +44,10 @@ def save_model(model: CellModel, path: PathLike) -> None:
         "log_moments": parameters.log_moments,
         "depth": model._depth,
     }
+    if parameters.regressed_out is not None:
+        unwanted, arrays["regressed_coefficients"] = parameters.regressed_out
+        settings["regressed_levels"] = list(unwanted.levels.items())
+        arrays |= {"regressed_centre": unwanted.centre, "regressed_scale": unwanted.scale}
     if isinstance(matrix, StoredCells) and isinstance(element := matrix.source, Element):
         if Path(os.path.realpath(Path(path).expanduser())) == element.path:
             raise InputError(f"{path} holds the counts that this model reads. Save it under another name.")
@@ -53,14 +60,14 @@ def save_model(model: CellModel, path: PathLike) -> None:
 
 def restore_model(saved: Saved) -> CellModel:
     settings, labels = saved.settings, saved.labels
-    levels = {name: None if found is None else tuple(found) for name, found in settings["levels"]}
-    n_genes, n_numeric = len(labels.genes), list(levels.values()).count(None)
-    encoding = Encoding(
-        levels,
-        settings["batch"],
-        saved.array("centre", np.float64, n_numeric),
-        saved.array("scale", np.float64, n_numeric, n_numeric),
-    )
+    n_genes, genes = len(labels.genes), unpack_table(settings["genes"], labels.genes)
+    encoding, regressed_out = _encoding(saved, "", settings["batch"]), None
+    if "regressed_levels" in settings:
+        unwanted = _encoding(saved, "regressed_", None)
+        coefficients = saved.array("regressed_coefficients", np.float64, n_genes, len(unwanted.names))
+        regressed_out = RegressedOut(unwanted, coefficients)
+    # Format 1 shows only whether every theta was given.
+    is_all_given = settings["method"][0] == "mayer" and genes["raw_theta"].isna().all()
     parameters = Parameters(
         encoding,
         tuple(settings["derived"]),
@@ -68,6 +75,8 @@ def restore_model(saved: Saved) -> CellModel:
         saved.array("log_moments", np.float64, n_genes, 2),
         float(settings["min_variance"]),
         float(settings["clip"]),
+        regressed_out,
+        int(settings.get("n_theta_given", genes["theta"].count() if is_all_given else 0)),
     )
     matrix = _stored_cells(saved) if "stored" in settings else saved.counts
     if isinstance(matrix, np.ndarray):
@@ -77,12 +86,20 @@ def restore_model(saved: Saved) -> CellModel:
         method,
         flavor,
         parameters,
-        unpack_table(settings["genes"], labels.genes),
+        genes,
         unpack_table(settings["regressors"], labels.columns),
         saved.array("depth", np.int64, len(labels.columns)),
         labels,
         None if matrix is None else Cells(matrix, Counts(None, labels)),
     )
+
+
+def _encoding(saved: Saved, prefix: str, batch: str | None) -> Encoding:
+    found = saved.settings[f"{prefix}levels"]
+    levels = {name: None if names is None else tuple(names) for name, names in found}
+    n_numeric = list(levels.values()).count(None)
+    centre = saved.array(f"{prefix}centre", np.float64, n_numeric)
+    return Encoding(levels, batch, centre, saved.array(f"{prefix}scale", np.float64, n_numeric, n_numeric))
 
 
 def _stored_cells(saved: Saved) -> StoredCells:

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from nbfast.cells.assemble import OwnFit, finished_model, genes_to_model, poisson_and_theta
-from nbfast.cells.covariates import derive, gather, side_by_side
+from nbfast.cells.covariates import derive, gather, marked_columns, side_by_side, unmarked
 from nbfast.cells.gamma_poisson import fit_gamma_poisson
 from nbfast.cells.model import CellModel, Parameters
+from nbfast.cells.regress_out import RegressedOut, design_of, least_squares
 from nbfast.cells.regularize import are_rare, regularize
+from nbfast.cells.residuals import Recipe
 from nbfast.cells.source import Cells
 from nbfast.core.errors import InputError, check_choice
 from nbfast.core.matrix import Compressed
@@ -38,6 +40,7 @@ def sctransform(
     *,
     flavor: str = "v2",
     regressors: Any = None,
+    latent_var: Any = None,
     batch: Any = None,
     min_cells: float = 5,
     layer: str | None = None,
@@ -54,7 +57,12 @@ def sctransform(
     flavor
         "v2", as in Seurat 5, or "v1".
     regressors
-        Regressors besides log10 of total UMIs: a DataFrame by cell, or names of `obs` columns.
+        What to regress out, as Seurat's ``vars.to.regress`` does: each gene's clipped residuals lose their
+        least-squares fit, and so their mean. A DataFrame by cell, or names of `obs` columns. For whole
+        numbers that repeat, name the column "C(name)" if they are groups and "I(name)" if a quantity.
+    latent_var
+        The same, but to go in the model beside log10 of total UMIs, as in R's ``vst``. Their coefficients are
+        shared among genes of similar mean, so a gene's own dependence on them stays in its residuals.
     batch
         A label for each cell, or the name of an `obs` column. Each batch gets its own coefficients.
     min_cells
@@ -73,9 +81,10 @@ def sctransform(
     """
     check_choice("flavor", flavor, ("v1", "v2"))
     runner = Runner.anywhere(threads, progress)
-    by_cell = next((given for given in (regressors, batch) if hasattr(given, "shape")), None)
+    by_cell = next((given for given in (regressors, latent_var, batch) if hasattr(given, "shape")), None)
     cells = Cells.open(counts, by_cell, layer, gene_axis, threads=runner.threads)
-    known, derived = gather(cells, regressors, "regressors")
+    known, derived = gather(cells, latent_var, "latent_var")
+    unwanted, unwanted_derived = gather(cells, regressors, "regressors")
     batches = _batch_column(cells, batch)
     derived = list(dict.fromkeys([DEPTH, *derived]))
 
@@ -90,6 +99,8 @@ def sctransform(
             )
         encoding = learn_encoding(table, next(iter(batches), None))
         regression = Regression.of(encode(table, encoding))
+        unwanted = side_by_side(derive(unwanted_derived, totals, known.index), unwanted)
+        table, unwanted_encoding = _with_unwanted(table, unwanted, encoding.batch)
 
         if flavor == "v1":
             own, shared, poisson = _fit_v1(genes, kept, encoding, regression), kept, np.zeros(len(kept), bool)
@@ -111,10 +122,15 @@ def sctransform(
         sums = genes.map(
             "residual variance", regression.residual_sums, regression.cost, by_gene, min_variance, clip
         )
+        log_moments, regressed_out = np.full((len(kept), 2), np.nan), None
+        if unwanted_encoding is not None:
+            rows = np.arange(len(kept))
+            recipe = Recipe(rows, beta, 1 / theta, log_moments, regression.regressors, min_variance, clip)
+            coefficients = least_squares(genes, recipe, design_of(table, unwanted_encoding))
+            regressed_out = RegressedOut(unwanted_encoding, coefficients)
 
-    parameters = Parameters(
-        encoding, tuple(derived), beta, np.full((len(kept), 2), np.nan), min_variance, clip
-    )
+    derived = list(dict.fromkeys(derived + unwanted_derived))
+    parameters = Parameters(encoding, tuple(derived), beta, log_moments, min_variance, clip, regressed_out)
     return finished_model(
         ("sctransform", flavor), cells, totals, table, parameters, (own.theta, theta), sums, threads
     )
@@ -123,10 +139,26 @@ def sctransform(
 def _batch_column(cells: Cells, batch: Any) -> pd.DataFrame:
     if batch is None:
         return pd.DataFrame(index=cells.labels.columns)
-    column = cells.columns(batch, "batch")
+    column = marked_columns(cells, batch, "batch")
     if column.shape[1] != 1:
         raise InputError(f"batch has {column.shape[1]} columns. Give one label for each cell.")
-    return column
+    name, mark = unmarked(column.columns[0])
+    if mark == "I":
+        raise InputError(f"batch is 'I({name})', a quantity, but batches are groups. Name it {name!r}.")
+    return column.set_axis([name], axis=1)
+
+
+def _with_unwanted(
+    table: pd.DataFrame, unwanted: pd.DataFrame, batch: str | None
+) -> tuple[pd.DataFrame, Encoding | None]:
+    """Check what is to be regressed out, and add it to the model's regressors, which it may repeat."""
+    if unwanted.columns.empty:
+        return table, None
+    encoding = learn_encoding(unwanted)
+    check_rank(encode(unwanted, encoding), encoding.names)
+    repeats = [name for name in unwanted if name in table and np.array_equal(table[name], unwanted[name])]
+    table = side_by_side(table, unwanted.drop(columns=repeats))
+    return table[sorted(table, key=lambda name: name == batch)], encoding
 
 
 def _fit_v1(genes: ByGene, kept: np.ndarray, encoding: Encoding, regression: Regression) -> OwnFit:

@@ -15,6 +15,7 @@ from nbfast.core.errors import InputError, listed
 from nbfast.core.join import join_rows
 from nbfast.core.matrix import Compressed, to_compressed
 from nbfast.core.runner import Runner, split
+from nbfast.core.symbols import symbol_headings
 from nbfast.core.totals import Totals, add_up, totals_of
 from nbfast.io.by_gene import ByGene, by_gene
 from nbfast.io.chunks import ENTRIES_PER_CHUNK, Chunk, StoredCells, is_stored
@@ -51,6 +52,22 @@ class Cells:
     @property
     def labels(self) -> Labels:
         return self.counts.labels
+
+    @property
+    def symbols(self) -> pd.DataFrame:
+        """Any columns of gene symbols, the surest first."""
+        genes, table = self.labels.genes, self.counts.annotations
+        if table is None or not (table.index.equals(genes) or table.index.is_unique):
+            return pd.DataFrame(index=genes)
+        return table[symbol_headings(table.columns)].reindex(genes)
+
+    def of_genes(self, rows: np.ndarray) -> Cells:
+        """Keep some genes."""
+        labels = replace(self.labels, genes=self.labels.genes[rows])
+        counts = Counts(None, labels, self.counts.table, self.symbols.iloc[rows], layers=self.counts.layers)
+        if isinstance(self.matrix, Compressed):
+            return Cells(self.matrix[rows], counts)
+        return Cells(self.matrix.of_genes(rows), counts)
 
     def subset(self, cells: np.ndarray) -> Cells:
         """Keep some cells, given in rising order."""

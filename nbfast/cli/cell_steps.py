@@ -5,14 +5,15 @@ from __future__ import annotations
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import nbfast
-from nbfast.cells.model import CellModel
-from nbfast.cells.qc import METRICS
+from nbfast.cells.covariates import gather
+from nbfast.cells.model import SCTRANSFORM_GENES, CellModel
+from nbfast.cells.qc import METRICS, limits_in_words
 from nbfast.cells.source import Cells
 from nbfast.cells.writing import variable_gene_columns, write_counts, write_residuals
 from nbfast.cli.common import notes, record, say
@@ -23,8 +24,14 @@ from nbfast.io.anndata_files import Rounding, is_anndata_file, read_annotations
 from nbfast.io.stream import check_disk_space
 from nbfast.io.tsv import write_tsv
 
-SCTRANSFORM_GENES = 3000  # Seurat's default
 MODEL, VERDICTS, REPORT = ".model.h5ad", ".qc.tsv", ".report.html"
+
+
+class Written(NamedTuple):
+    """The model's genes that a file marks as variable, and whether it holds only those."""
+
+    variable: np.ndarray
+    subset: bool
 
 
 def run_qc(folder: Path, options: dict[str, Any]) -> None:
@@ -35,7 +42,7 @@ def run_qc(folder: Path, options: dict[str, Any]) -> None:
         kept, folder / "filtered.h5ad", _obs(kept), _var(kept), _uns(), Runner.local(options["threads"])
     )
     if not options["no_report"]:
-        write_report(folder / "report.html", verdicts, None)
+        write_report(folder / "report.html", verdicts)
 
 
 def companions(path: Path, options: dict[str, Any]) -> dict[Path, bool]:
@@ -57,21 +64,21 @@ def run_normalize(path: Path, options: dict[str, Any]) -> None:
     if options["cell_cycle"]:
         scores = nbfast.cell_cycle(cells, threads=options["threads"])
         cells = _with_columns(cells, scores.rename(columns={"score": "cell_cycle"}))
-        regressors.append("cell_cycle")
+        regressors = list(dict.fromkeys([*regressors, "cell_cycle"]))
     model = _fit(cells, regressors or None, options)
     say(model)
-    write_model(model, cells, path, n_top, options["subset"], options["threads"])
+    written = write_model(model, cells, path, n_top, options["subset"], options["threads"])
     if options["save_model"]:
         model.save(path.with_suffix(MODEL))
     if verdicts is not None:
         write_tsv(verdicts, path.with_suffix(VERDICTS), "cell")
     if not options["no_report"]:
-        write_report(path.with_suffix(REPORT), verdicts, model)
+        write_report(path.with_suffix(REPORT), verdicts, model, written)
 
 
 def write_model(
     model: CellModel, cells: Cells, path: Path, n_top: int | None, subset: bool, threads: int | None
-) -> None:
+) -> Written:
     """Write the residuals, with all that is known of the cells and the genes."""
     var = _var(cells).assign(**{name: c.array for name, c in variable_gene_columns(model, n_top).items()})
     rows = np.flatnonzero(var["highly_variable"]) if subset else np.arange(len(var))
@@ -79,12 +86,16 @@ def write_model(
         raise InputError("No gene stands out as variable. Set --n-top-genes, or leave out --subset.")
     obs = _obs(_with_columns(cells, model.regressors))
     write_residuals(model, rows, path, obs, var, _uns(), Runner.local(threads))
+    return Written(var["highly_variable"].to_numpy(), len(rows) < len(var))
 
 
-def write_report(path: Path, verdicts: pd.DataFrame | None, model: CellModel | None) -> None:
+def write_report(
+    path: Path, verdicts: pd.DataFrame | None, model: CellModel | None = None, written: Written | None = None
+) -> None:
     from nbfast.report import cell_report
 
-    path.write_text(cell_report(verdicts, model, notes()), encoding="utf-8")
+    page = cell_report(verdicts, model, notes(), **({} if written is None else written._asdict()))
+    path.write_text(page, encoding="utf-8")
 
 
 def _read(options: dict[str, Any]) -> tuple[Cells, pd.DataFrame | None]:
@@ -115,9 +126,10 @@ def _filter(
     if not verdicts["keep"].any():
         raise InputError(
             f"No cell passes QC. The most genes in any cell is {verdicts['genes'].max():,.0f}, and "
-            f"--min-genes is {options['min_genes']}. Lower it."
+            f"--min-genes is {limits_in_words(verdicts)}. Lower it."
         )
     say(f"QC keeps {verdicts['keep'].sum():,} of {counted(len(verdicts), 'cell')}")
+    say(f"  A cell needs {limits_in_words(verdicts)} genes{' in its run' if run else ''}.")
     for reason, n in verdicts["reason"][~verdicts["keep"]].value_counts().loc[lambda n: n > 0].items():
         say(f"  {n:>7,}  {reason}")
     return verdicts, cells.subset(np.flatnonzero(verdicts["keep"]))
@@ -129,9 +141,15 @@ def _fit(cells: Cells, regressors: list[str] | None, options: dict[str, Any]) ->
         return nbfast.regularized_nb(
             cells, extra_regressors=regressors, theta=theta, threads=options["threads"]
         )
-    flavor, batch = options["flavor"] or "v2", options["batch"]
+    latent_var = list(options["latent_var"]) or None
+    gather(cells, latent_var, "--latent-var")  # so that a refusal names the option
     return nbfast.sctransform(
-        cells, flavor=flavor, regressors=regressors, batch=batch, threads=options["threads"]
+        cells,
+        flavor=options["flavor"] or "v2",
+        regressors=regressors,
+        latent_var=latent_var,
+        batch=options["batch"],
+        threads=options["threads"],
     )
 
 

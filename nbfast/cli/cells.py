@@ -25,6 +25,12 @@ class _TakesManyMetrics(click.Command):
         return super().parse_args(ctx, spread)
 
 
+def _number_or_auto(text: str) -> float | str:
+    if text != "auto" and not text.isdecimal():
+        raise ValueError(f"{text!r} is neither a whole number nor 'auto'.")
+    return text if text == "auto" else int(text)
+
+
 def _cell_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(
         [
@@ -38,7 +44,11 @@ def _cell_options(command: Callable[..., None]) -> Callable[..., None]:
             ),
             click.option("--run", metavar="COLUMN", help="The column of sequencing runs, each judged alone."),
             click.option(
-                "--min-genes", default=700, show_default=True, help="QC: the fewest genes in a cell."
+                "--min-genes",
+                type=_number_or_auto,
+                default="auto",
+                metavar="N",
+                help="QC: the fewest genes in a cell. By default chosen for each run. The paper's is 700.",
             ),
             click.option("--n-sd", default=3.0, show_default=True, help="QC: the most SDs from the mean."),
             click.option("--layer", help="The layer of an h5ad or zarr that holds the counts."),
@@ -65,7 +75,7 @@ def qc(out: Path, **options: Any) -> None:
 
     \b
     Examples:
-      nbfast qc filtered_feature_bc_matrix --min-genes 200 --out qc
+      nbfast qc filtered_feature_bc_matrix --out qc
       nbfast qc dge.txt.gz --metrics dge.summary.txt rna_metrics.txt --out qc
     """
     from nbfast.cli.cell_steps import run_qc
@@ -85,7 +95,13 @@ def qc(out: Path, **options: Any) -> None:
 @click.option("--qc", is_flag=True, help="Keep only the cells that pass QC.")
 @click.option("--cell-cycle", is_flag=True, help="Also regress out the cell-cycle score.")
 @click.option(
-    "--regress", multiple=True, metavar="COLUMN", help="Also regress out a column. Repeat for several."
+    "--regress",
+    multiple=True,
+    metavar="COLUMN",
+    help="Also regress out a column. Repeat for several. 'C(COLUMN)' is groups, and 'I(COLUMN)' a quantity.",
+)
+@click.option(
+    "--latent-var", multiple=True, metavar="COLUMN", help="sctransform: a column for the regularized model."
 )
 @click.option("--batch", metavar="COLUMN", help="sctransform: each batch gets its own coefficients.")
 @click.option("--theta", type=PATH, help="Mayer: reuse theta from an earlier output, a model or a table.")
@@ -120,8 +136,9 @@ def normalize(out: Path, **options: Any) -> None:
 
 
 def _check_normalize_options(options: dict[str, Any]) -> None:
-    for name, method in (("flavor", "sctransform"), ("batch", "sctransform"), ("theta", "mayer")):
-        if options[name] is not None and options["method"] != method:
+    methods = dict.fromkeys(("flavor", "batch", "latent-var"), "sctransform") | {"theta": "mayer"}
+    for name, method in methods.items():
+        if options[name.replace("-", "_")] not in (None, ()) and options["method"] != method:
             raise InputError(f"--{name} is for --method {method}. Add that, or leave --{name} out.")
     context = click.get_current_context()
     for name in ("run", "min_genes", "n_sd"):

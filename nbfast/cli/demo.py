@@ -11,8 +11,6 @@ from nbfast.cli.common import PATH, say, shared_options
 from nbfast.cli.deseq import write_results
 from nbfast.cli.outputs import output_folder
 
-PBMC_MIN_GENES = 200  # The paper's 700 is for deeper cells than these.
-
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", default="nbfast-demo", type=PATH)
@@ -46,13 +44,13 @@ def _demo_cells(folder: Path, threads: int | None, report: bool) -> None:
     from nbfast.io.tsv import write_tsv
 
     adata = nbfast.datasets.pbmc()
-    verdicts = nbfast.cell_qc(adata, min_genes=PBMC_MIN_GENES, threads=threads)
+    verdicts = nbfast.cell_qc(adata, threads=threads)
     cells = Cells.open(adata[verdicts["keep"].to_numpy()].copy())
     cycle = nbfast.cell_cycle(cells, threads=threads)["score"].rename("cell_cycle")
     model = nbfast.regularized_nb(cells, extra_regressors=cycle, threads=threads)
     say(model)
     write_tsv(verdicts, folder / "qc.tsv", "cell")
     write_tsv(model.genes, folder / "genes.tsv", "gene")
-    write_model(model, cells, folder / "residuals.h5ad", None, True, threads)
+    written = write_model(model, cells, folder / "residuals.h5ad", None, True, threads)
     if report:
-        write_report(folder / "report.html", verdicts, model)
+        write_report(folder / "report.html", verdicts, model, written)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.factors import as_factor, checked_levels
 from nbfast.core.layout import Layout, lay_out
 
 PAD = 8  # The kernels read this many cells at a time.
@@ -65,7 +66,7 @@ class Encoding:
 
     def codes(self, name: str, table: pd.DataFrame) -> np.ndarray:
         """Number each cell's level of a factor."""
-        found, levels = _categorical(table[name]), self.factors[name]
+        found, levels = as_factor(table[name]), self.factors[name]
         places = pd.Index(levels).get_indexer(list(map(str, found.categories)))
         if (places < 0).any():
             raise InputError(
@@ -145,14 +146,14 @@ def learn_encoding(table: pd.DataFrame, batch: str | None = None) -> Encoding:
     for name, column in table.items():
         _check_complete(str(name), column)
         is_number = column.dtype.kind in "iuf" and name != batch
-        levels[str(name)] = None if is_number else tuple(map(str, _categorical(column).categories))
+        levels[str(name)] = None if is_number else checked_levels(column, f"The regressor {name!r}")
     numbers = _numbers(table, [name for name, found in levels.items() if found is None])
     if len(numbers):
         numbers = numbers[:, np.lexsort(numbers)]
     centre = numbers.mean(axis=1)
     numbers -= centre[:, None]
     encoding = Encoding(
-        levels, batch, centre, _cholesky(np.einsum("an,bn->ab", numbers, numbers) / len(table))[0]
+        levels, batch, centre, cholesky(np.einsum("an,bn->ab", numbers, numbers) / len(table))[0]
     )
     if len(encoding.batch_names) * (len(encoding.factors[batch]) if batch else 1) > MAX_COEFFICIENTS:
         name = max(encoding.factors or levels, key=lambda name: len(levels[name] or ()))
@@ -184,7 +185,7 @@ def check_rank(regressors: Regressors, names: list[str]) -> None:
     terms = [np.ones(len(stratum)), *regressors.z[:, : len(stratum)]]
     moments = np.array([[np.bincount(stratum, a * b) for a in terms] for b in terms]).transpose(2, 0, 1)
     gram = loadings.reshape(-1, len(names)).T @ (moments @ loadings).reshape(-1, len(names))
-    dependent = np.flatnonzero(_cholesky(gram)[1])
+    dependent = np.flatnonzero(cholesky(gram)[1])
     if len(dependent):
         raise InputError(
             f"The regressors cannot be fitted: {listed(names[k] for k in dependent)} is constant, or follows "
@@ -192,7 +193,7 @@ def check_rank(regressors: Regressors, names: list[str]) -> None:
         )
 
 
-def _cholesky(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cholesky(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the Cholesky factor, with 1 on the diagonal of the dependent columns, and mark those."""
     factor, is_dependent = np.zeros_like(gram), np.zeros(len(gram), bool)
     for k in range(len(gram)):
@@ -247,13 +248,6 @@ def _numbers(table: pd.DataFrame, names: list[str]) -> np.ndarray:
             )
         row[:] = table[name].to_numpy(np.float64)
     return numbers
-
-
-def _categorical(column: pd.Series) -> pd.Categorical:
-    """Levels are told apart by their text, in a Categorical's own order or else sorted."""
-    if column.dtype == object:
-        column = column.astype(str)
-    return pd.Categorical(column).remove_unused_categories()
 
 
 def _check_complete(name: str, column: pd.Series) -> None:

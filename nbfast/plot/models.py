@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 HEADROOM = 30  # Above the largest regularized variance. A theta that collapsed to 0 implies any variance.
 LEAST_VARIANCE = 0.01  # A gene that the regressors fit exactly has residuals of 0, which no log scale holds.
 N_DEPTH_BINS, CELLS_PER_BIN = 20, 80
+N_LABELS = 12
 PAIR_SIZE = (9.0, 3.6)
 MEAN_LABEL = "Mean UMIs per cell"
 
@@ -58,7 +59,7 @@ def variance_mean(model: CellModel, *, ax: Axes | None = None) -> Axes:
 
 
 def residual_variance(
-    model: CellModel, *, n_variable: int | None = None, n_labels: int = 12, ax: Axes | None = None
+    model: CellModel, *, n_variable: int | None = None, n_labels: int = N_LABELS, ax: Axes | None = None
 ) -> Axes:
     """Plot the variance of each gene's residuals against its mean. Triangles lie below the axis.
 
@@ -78,7 +79,13 @@ def residual_variance(
     matplotlib.axes.Axes
     """
     check_number("n_labels", n_labels, 0)
-    genes = modelled(model.genes.assign(is_variable=variable_mask(model, n_variable)))
+    return draw_residual_variance(model, variable_mask(model, n_variable), int(n_labels), ax=ax)
+
+
+def draw_residual_variance(
+    model: CellModel, variable: np.ndarray, n_labels: int = N_LABELS, *, ax: Axes | None = None
+) -> Axes:
+    genes = modelled(model.genes.assign(is_variable=variable))
     mean, variance = genes["mean"], genes["residual_variance"]
     is_variable, is_below = genes["is_variable"], variance < LEAST_VARIANCE
     ax = one_axes(ax)
@@ -89,7 +96,7 @@ def residual_variance(
     line = ax.axhline(1, color=INK, linewidth=0.8, linestyle="--")
     ax.set(xlabel=MEAN_LABEL, ylabel="Residual variance")
     ax.margins(y=0.08)
-    top = genes[is_variable & ~is_below].nlargest(int(n_labels), "residual_variance")
+    top = genes[is_variable & ~is_below].nlargest(n_labels, "residual_variance")
     label_points(ax, top["mean"], top["residual_variance"], gene_names(top))
     legend(
         ax, [(chosen, f"variable ({is_variable.sum():,})"), (others, "other genes"), (line, "noise alone")]
@@ -134,10 +141,8 @@ def modelled(genes: pd.DataFrame) -> pd.DataFrame:
 
 
 def variable_mask(model: CellModel, n_variable: int | None = None) -> np.ndarray:
-    """Mark the variable genes. Of those that share a name, it is the most variable that were chosen."""
-    variance, chosen = model.genes["residual_variance"], model.variable_genes(n_variable).value_counts()
-    place = variance.groupby(level=0, sort=False).rank(method="first", ascending=False)
-    return place.to_numpy() <= chosen.reindex(variance.index, fill_value=0).to_numpy()
+    """Mark the variable genes by row, since several may share a name."""
+    return np.isin(np.arange(len(model.theta)), model._variable_rows(n_variable))
 
 
 def before_and_after(model: CellModel, rows: list[int]) -> tuple[np.ndarray, np.ndarray]:

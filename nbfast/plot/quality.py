@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.qc import LOGGED, RULES, Judgement, judge
+from nbfast.cells.qc import LOGGED, RULES, Judgement, judge, limits_in_words
 from nbfast.core.errors import InputError, listed
 from nbfast.plot.canvas import BLUE, INK, RED, SMALL, log_scale, panels, points, say
 from nbfast.plot.groups import levels_of, name_groups
@@ -19,6 +19,7 @@ N_PANELS = len(RULES) + 1
 N_COLUMNS, SIZE = 4, (12.0, 6.6)
 N_BINS = 50
 CURVE_POINTS = 200
+EMPTY_AT = 0.5  # where a barcode without genes is drawn, on a log scale
 METRIC_NAMES = {
     "reads": "Reads",
     "alignment_rate": "Alignment rate",
@@ -52,6 +53,8 @@ def qc(qc: pd.DataFrame, *, ax: Any = None) -> np.ndarray:
     for rule, each in zip(RULES, axes[:-1], strict=True):
         judgement = judged.get(rule.number)
         outcome = "skipped" if judgement is None else f"{judgement.failed.sum():,} fail"
+        if rule.number == 1 and judgement is not None:
+            outcome += f", under {limits_in_words(qc)}"
         _title(each, f"{rule.number}. {rule.reason[0].upper()}{rule.reason[1:]}\n{outcome}")
         if judgement is None:
             lacking = [name for name in (rule.against, rule.metric) if name and name not in qc]
@@ -70,7 +73,12 @@ def qc(qc: pd.DataFrame, *, ax: Any = None) -> np.ndarray:
 
 def _judgements(qc: pd.DataFrame) -> dict[int, Judgement]:
     """Work the cut-offs out again, by rule number, and make sure that they are those behind the verdicts."""
-    if "n_sd" in getattr(qc, "attrs", ()) and "keep" in qc and len(qc):
+    if (
+        "n_sd" in getattr(qc, "attrs", ())
+        and "keep" in qc
+        and len(qc)
+        and ("genes" in qc) == ("min_genes" in qc)
+    ):
         judged = {judgement.rule.number: judgement for judgement in judge(qc)}
         if (np.any([judgement.failed for judgement in judged.values()], axis=0) != qc["keep"]).all():
             return judged
@@ -81,7 +89,7 @@ def _in_units(judgement: Judgement) -> tuple[np.ndarray, bool]:
     """Return the values and both cut-offs with any logarithm undone, and whether they suit a log scale."""
     rows = np.array([judgement.value, judgement.low, judgement.high])
     if judgement.rule.number == 1:
-        return rows, bool(judgement.value.min() > 0)
+        return np.maximum(rows, EMPTY_AT), True
     return (10**rows, True) if judgement.rule.metric in LOGGED else (rows, False)
 
 

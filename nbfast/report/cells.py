@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from nbfast import plot
+from nbfast.cells.min_genes import PAPERS_MIN_GENES
+from nbfast.cells.qc import limits_in_words
 from nbfast.core.errors import InputError
 from nbfast.plot import quality
 from nbfast.plot.canvas import panels
 from nbfast.plot.groups import levels_of
-from nbfast.plot.models import before_and_after, draw_depth, variable_mask
+from nbfast.plot.models import before_and_after, draw_depth, draw_residual_variance, variable_mask
 from nbfast.plot.names import gene_names
 from nbfast.report.figures import Picture, picture, simple_picture
 from nbfast.report.page import render
@@ -43,7 +46,8 @@ class Quality:
     n_cells: int
     n_kept: int
     medians: dict[str, float]
-    min_genes: float
+    min_genes: str | None  # None if rule 1 was skipped
+    most_chosen: int | None  # the cap on min_genes, if it was chosen from the data
     n_sd: float
     applied: list[int]
     skipped: list[int]
@@ -60,16 +64,24 @@ class Normalization:
     n_cells: int
     n_modelled: int
     n_variable: int
+    variable_rule: str | None  # "mayer", "largest", or None for genes chosen some other way
+    subset: bool
     n_failed: int
-    is_theta_given: bool
+    n_theta_given: int
     regressors: list[str]
+    regressed_out: list[str]
     pictures: list[Picture]
     remarks: list[str]
     genes: Table
 
 
 def cell_report(
-    qc: pd.DataFrame | None = None, model: CellModel | None = None, notes: Iterable[str] = ()
+    qc: pd.DataFrame | None = None,
+    model: CellModel | None = None,
+    notes: Iterable[str] = (),
+    *,
+    variable: Any = None,
+    subset: bool = False,
 ) -> str:
     """Write quality control, a model or both as one HTML page that needs no other file and no network.
 
@@ -81,6 +93,11 @@ def cell_report(
         The result of `regularized_nb` or `sctransform`.
     notes
         Messages to show near the top, such as choices made while reading the files.
+    variable
+        The variable genes that you use, as names or a mask such as ``adata.var["highly_variable"]``. By
+        default ``model.variable_genes()``.
+    subset
+        Whether you kept the residuals of those genes alone.
 
     Returns
     -------
@@ -93,7 +110,7 @@ def cell_report(
         "cells.html",
         notes,
         qc=None if qc is None else _quality(qc),
-        fitted=None if model is None else _normalization(model),
+        fitted=None if model is None else _normalization(model, variable, subset),
     )
 
 
@@ -110,7 +127,8 @@ def _quality(qc: pd.DataFrame) -> Quality:
         len(qc),
         len(kept),
         {name: kept[name].median() for name in ("umis", "genes") if name in kept and len(kept)},
-        max(qc.attrs["min_genes"], 1),
+        limits_in_words(qc) if "min_genes" in qc else None,
+        PAPERS_MIN_GENES if qc.attrs["min_genes"] == "auto" else None,
         qc.attrs["n_sd"],
         [rule for rule in range(1, quality.N_PANELS) if rule not in skipped],
         skipped,
@@ -129,19 +147,23 @@ def _run_table(qc: pd.DataFrame) -> Table:
         for name, label in (("reads", "reads"), ("umis", "UMIs"), ("genes", "genes"))
         if name in qc
     }
+    limits = [qc[name].groupby(runs).first() for name in ("min_genes",) if name in qc]
     return Table(
         [
             texts("Run", names),
             numbers("Cells", n_cells, ",.0f"),
             numbers("Kept", n_kept, ",.0f"),
             numbers("Share kept", n_kept / n_cells, ".1%"),
+            *(numbers("Fewest genes", values, ",g", "The limit of rule 1") for values in limits),
             *(numbers(label, values, ",.0f", "Of the cells kept") for label, values in medians.items()),
         ]
     )
 
 
-def _normalization(model: CellModel) -> Normalization:
+def _normalization(model: CellModel, variable: Any, subset: bool) -> Normalization:
     genes, is_variable = model.genes, variable_mask(model)
+    if variable is not None:
+        is_variable = np.isin(np.arange(len(genes)), model._find_genes(variable))
     pictures = [
         simple_picture(
             "Variance and mean",
@@ -154,7 +176,7 @@ def _normalization(model: CellModel) -> Normalization:
             "Residual variance",
             "After normalization most genes should lie near 1, or below it if they are rare; those far above "
             "vary more than noise explains, and often mark cell types.",
-            plot.residual_variance,
+            partial(draw_residual_variance, variable=is_variable),
             model,
         ),
     ]
@@ -169,13 +191,28 @@ def _normalization(model: CellModel) -> Normalization:
         len(model.depth),
         int(genes["theta"].count()),
         int(is_variable.sum()),
+        _variable_rule(model, is_variable),
+        subset,
         int((genes["status"] == "fit_failed").sum()),
-        model.method == "mayer" and bool(genes["raw_theta"].isna().all()),
-        [REGRESSORS.get(name, f"“{name}”") for name in model.regressors if name != model.batch],
+        model._parameters.n_theta_given,
+        _in_words(model, [name for name in model._parameters.encoding.levels if name != model.batch]),
+        _in_words(model, model.regressed_out),
         pictures,
         remarks,
         _gene_table(genes, is_variable),
     )
+
+
+def _variable_rule(model: CellModel, is_variable: np.ndarray) -> str | None:
+    """Name the rule that gives these very genes. Where both do, it is the method's own."""
+    rules = {"largest": max(int(is_variable.sum()), 1), "mayer": None}
+    fitting = [rule for rule, n in rules.items() if np.array_equal(variable_mask(model, n), is_variable)]
+    return model.method if model.method in fitting else next(iter(fitting), None)
+
+
+def _in_words(model: CellModel, names: list[str]) -> list[str]:
+    """A column of the user's may have the name of one that nbfast derives, and mean something else."""
+    return [REGRESSORS[name] if name in model._parameters.derived else f"“{name}”" for name in names]
 
 
 def _depth_picture(model: CellModel, genes: pd.DataFrame) -> Picture:

@@ -1,4 +1,6 @@
-"""Any valid counts and regressors end in an InputError, or in finite residuals and a status for each gene."""
+"""Any valid counts and regressors end in finite residuals, or in a refusal whose cause is true."""
+
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -46,11 +48,34 @@ def problems(draw):
     return counts, table if kinds else None
 
 
-def unless_refused(function, *arguments, **options):
+def is_dependent(counts, table, depth=(), batch=None):
+    """Whether some column of the design is constant or nearly follows from the others, within a batch."""
+    umis = counts.sum()
+    derived = {"umis": umis, "per gene": umis / (counts > 0).sum(), "log": np.log(umis.clip(lower=1))}
+    columns = [derived[name] for name in depth if derived[name].nunique() > 1]
+    design = pd.concat([umis * 0 + 1, *columns, table], axis=1)
+    design = pd.get_dummies(design, drop_first=True, dtype=float).to_numpy(float)
+    parts = [design] if batch is None else [design[batch == level] for level in set(batch)]
+    scaled = [part / np.maximum(np.linalg.norm(part, axis=0), 1e-300) for part in parts]
+    return any(np.linalg.matrix_rank(part, 1e-6) < design.shape[1] for part in scaled)
+
+
+def unless_refused(fit, counts, min_cells=0, is_dependent=lambda: False):
+    n_cells, is_seen = (counts > 0).sum(axis=1), (counts > 0).sum(axis=1) >= max(min_cells, 1)
+    causes = {
+        "No gene can be modelled": lambda: not is_seen.any() or counts.shape[1] < 2,
+        "There are no counts in": lambda: not counts.any().all(),
+        "Every cell has": lambda: counts.sum().nunique() == 1,
+        "The regressors cannot be fitted": is_dependent,
+        "Theta is shared": lambda: counts[is_seen].sum(axis=1).nunique() <= 12 or counts.shape[1] <= 8,
+        "No S or no G2/M gene": lambda: min((n_cells.iloc[k:4:2] >= 5).sum() for k in (0, 1)) == 0,
+        "No other genes are expressed like": lambda: is_seen.sum() < 100,
+    }
     try:
-        return function(*arguments, **options)
+        return fit()
     except nbfast.InputError as error:
         assert ". " in str(error), "A refusal gives a cause and a remedy."
+        assert any(str(error).startswith(cause) and holds() for cause, holds in causes.items()), error
         return None
 
 
@@ -60,11 +85,16 @@ def check_model(model):
     genes, residuals = model.genes, model.residuals(dtype="float64").to_numpy()
     is_modelled = genes["status"].isin(["ok", "fit_failed"]).to_numpy()
     assert genes["status"].notna().all()
-    assert np.abs(residuals).max() <= model.clip
+    assert np.isfinite(residuals).all()
     assert not residuals[~is_modelled].any()
     assert (genes["theta"][is_modelled] > 0).all()
     assert np.isfinite(model.coefficients[genes["status"] == "ok"].to_numpy()).all()
-    np.testing.assert_allclose(genes["residual_variance"], residuals.var(axis=1, ddof=1), 1e-3, 1e-6)
+    if model.regressed_out:
+        design = pd.get_dummies(model.regressors[model.regressed_out], dtype=float).assign(one=1)
+        np.testing.assert_allclose(residuals @ (design / design.abs().max()), 0, atol=1e-5)
+    else:
+        assert np.abs(residuals).max() <= model.clip
+        np.testing.assert_allclose(genes["residual_variance"], residuals.var(axis=1, ddof=1), 1e-3, 1e-6)
     assert model.corrected_counts().data.min(initial=1) > 0
     assert genes["status"][model.variable_genes()].isin(["ok", "fit_failed"]).all()
 
@@ -72,7 +102,9 @@ def check_model(model):
 @quick
 @given(problems())
 def test_regularized_nb(problem):
-    check_model(unless_refused(nbfast.regularized_nb, problem[0], extra_regressors=problem[1]))
+    counts, table = problem
+    fit = partial(nbfast.regularized_nb, counts, extra_regressors=table)
+    check_model(unless_refused(fit, counts, 3, partial(is_dependent, counts, table, ["umis", "per gene"])))
 
 
 @quick
@@ -80,15 +112,22 @@ def test_regularized_nb(problem):
 def test_sctransform(problem, flavor, has_batch, min_cells):
     counts, table = problem
     batch = np.arange(counts.shape[1]) % 2 if has_batch else None
-    options = {"flavor": flavor, "regressors": table, "batch": batch, "min_cells": min_cells}
-    check_model(unless_refused(nbfast.sctransform, counts, **options))
+    fit = partial(nbfast.sctransform, counts, flavor=flavor, batch=batch, min_cells=min_cells)
+    in_model = partial(is_dependent, counts, depth=["log"] * (flavor == "v1" or has_batch), batch=batch)
+    check_model(unless_refused(partial(fit, latent_var=table), counts, min_cells, lambda: in_model(table)))
+    if table is not None:
+        is_either = partial(max, in_model(None), is_dependent(counts, table))
+        check_model(unless_refused(partial(fit, regressors=table), counts, min_cells, is_either))
 
 
 @quick
 @given(problems(), st.sampled_from([np.inf, 5, 0.05]))
 def test_glm(problem, theta):
-    fit = unless_refused(nbfast.glm, *problem, theta=theta)
+    fit = unless_refused(
+        partial(nbfast.glm, *problem, theta=theta), problem[0], 0, partial(is_dependent, *problem)
+    )
     if fit is not None:
+        assert fit.converged.any() or problem[1] is not None or not problem[0].any(axis=None)
         assert np.isfinite(fit.residuals[fit.converged].to_numpy()).all()
         assert (fit.deviance[fit.converged] >= 0).all()
         assert np.isfinite(fit.fitted[fit.converged].to_numpy()).all()
@@ -100,5 +139,8 @@ def test_cell_qc_and_cycle(problem):
     counts = problem[0].rename(index=str)
     qc = nbfast.cell_qc(counts, min_genes=1)
     assert qc["keep"].equals(qc["failed_rule"] == 0)
-    scores = unless_refused(nbfast.cell_cycle, counts, s_genes=["0", "2"], g2m_genes=["1", "3"])
+    assert nbfast.cell_qc(counts)["min_genes"].between(1, max((counts > 0).sum().max(), 1)).all()
+    scores = unless_refused(
+        partial(nbfast.cell_cycle, counts, s_genes=["0", "2"], g2m_genes=["1", "3"]), counts, 5
+    )
     assert scores is None or np.isfinite(scores["score"]).all()

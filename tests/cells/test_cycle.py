@@ -75,9 +75,39 @@ def test_an_empty_cell_scores_0(counts):
     assert nbfast.cell_cycle(counts.assign(empty=0)).loc["empty", "score"] == 0
 
 
-def test_two_species_get_a_warning(counts, caplog):
-    nbfast.cell_cycle(pd.concat([counts.add_prefix(name, axis=0) for name in ("HUMAN_", "MOUSE_")]))
-    assert "both human and mouse" in caplog.text
+def mixture(human, mouse, prefixes):
+    """Each cell has a few stray counts of the other species."""
+    parts = (
+        table.add_prefix(name, axis=0).add_prefix(name)
+        for table, name in zip((human, mouse), prefixes, strict=True)
+    )
+    both = pd.concat(parts)
+    return both.where(both.notna(), np.random.default_rng(0).poisson(0.02, both.shape))
+
+
+@pytest.mark.parametrize("prefixes", [("HUMAN_", "MOUSE_"), ("hg19_", "mm10_"), ("GRCh38_", "mm10___")])
+def test_two_species_are_scored_apart(counts, prefixes):
+    mouse = counts.iloc[:, 10:60].rename(index=str.capitalize) * 2
+    expected = pd.concat([nbfast.cell_cycle(counts), nbfast.cell_cycle(mouse)])
+    found = nbfast.cell_cycle(mixture(counts, mouse, prefixes))
+    pd.testing.assert_frame_equal(found.set_axis(expected.index), expected)
+
+
+def test_a_species_of_too_few_cells_scores_0_and_the_other_stands(counts, caplog):
+    found = nbfast.cell_cycle(mixture(counts, counts.iloc[:, :2], ("HUMAN_", "MOUSE_")))["score"]
+    np.testing.assert_allclose(found, [*nbfast.cell_cycle(counts)["score"], 0, 0])
+    assert "mouse cell-cycle genes are seen, so 2 cells get 0" in caplog.text
+    with pytest.raises(InputError, match="No S or no G2/M gene"):
+        nbfast.cell_cycle(mixture(counts.drop(S), counts.iloc[:, :20], ("HUMAN_", "MOUSE_")))
+
+
+@pytest.mark.parametrize("heading", ["hgnc_symbol", "Gene name"])
+def test_symbols_in_a_table_or_a_file(counts, heading, tmp_path):
+    table = counts.set_axis([f"id{k}" for k in range(len(counts))]).rename(columns="c{}".format)
+    table.assign(**{heading: counts.index}).to_csv(tmp_path / "counts.csv", index_label="gene_id")
+    var = pd.DataFrame({heading: counts.index}, table.index)
+    for source in (tmp_path / "counts.csv", anndata.AnnData(counts.to_numpy().T, var=var)):
+        np.testing.assert_array_equal(nbfast.cell_cycle(source)["score"], nbfast.cell_cycle(counts)["score"])
 
 
 def test_refuses(counts):

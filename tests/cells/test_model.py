@@ -168,7 +168,9 @@ def test_nodes_agree_with_every_cell(method, n_regressors, batch, monkeypatch):
     mean = np.exp(rng.normal(-1.5, 1, (40, 1)) + rng.normal(0, 0.4, (40, n_regressors)) @ x.T)
     counts = pd.DataFrame(rng.poisson(mean * rng.gamma(2, 0.5, mean.shape)))
     counts.iloc[0] += 1
-    options = {"regressors": x} | ({"batch": np.arange(n_cells) % 2} if batch else {})
+    options = {"regressors" if method == "mayer" else "latent_var": x} | (
+        {"batch": np.arange(n_cells) % 2} if batch else {}
+    )
     ladders = []
     monkeypatch.setattr(
         "nbfast.core.regression.node_ladder", lambda r: ladders.append(nodes.node_ladder(r)) or ladders[-1]
@@ -215,6 +217,38 @@ def test_new_cells_may_lack_only_unmodelled_genes():
     pd.testing.assert_frame_equal(model.residuals(adata[:, is_needed]), model.residuals()[:30])
     with pytest.raises(InputError, match="1 gene of the fit: 'B2M'"):
         model.residuals(adata[:, adata.var_names != "B2M"])
+
+
+@every_method
+def test_depth_never_comes_from_some_of_the_genes(method):
+    model, some = fitted(method), fitted(method).variable_genes(50)
+    for new, genes in ((cut()[:, some], some), (cut()[:, model.theta.notna().to_numpy()], None)):
+        with pytest.raises(InputError, match=r"lack \d+ genes of the fit.*Depth"):
+            model.residuals(new, genes=genes)
+        given = model.residuals(new, model.regressors, genes=genes)
+        pd.testing.assert_frame_equal(given, model.residuals(genes=genes))
+    with pytest.raises(InputError, match="Depth"):
+        model.corrected_counts(new)
+
+
+@every_method
+def test_depth_leaves_out_genes_that_the_fit_did_not_have(method):
+    model, every = fitted(method), nbfast.datasets.pbmc()
+    pd.testing.assert_frame_equal(model.residuals(every), model.residuals())
+    with pytest.raises(InputError, match="one side has no gene names"):
+        METHODS[method](cut().X, gene_axis=1).residuals(every.X)
+
+
+@pytest.mark.parametrize("heading", ["hgnc_symbol", "Gene name"])
+def test_genes_by_symbol(heading):
+    adata = cut()
+    adata.var = pd.DataFrame({heading: ["twice"] * 2 + list(adata.var_names[2:])}, "id " + adata.var_names)
+    model, expected = nbfast.sctransform(adata), fitted("v2").residuals(genes=["MALAT1", "B2M"])
+    found = model.residuals(genes=["MALAT1", "id B2M"])
+    pd.testing.assert_frame_equal(found, expected.add_prefix("id "), check_names=False)
+    assert list(model.counts("B2M")) == ["id B2M"]
+    with pytest.raises(InputError, match="'twice' names several genes"):
+        model.residuals(genes=["B2M", "twice"])
 
 
 def test_new_regressors_by_obs_table_or_both():

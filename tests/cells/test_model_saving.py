@@ -13,7 +13,7 @@ SAVED = Path(__file__).parents[1] / "saved"
 FITS = {
     "mayer": lambda adata: nbfast.regularized_nb(adata, extra_regressors=["x", "f"]),
     "v1": lambda adata: nbfast.sctransform(adata.X.T, flavor="v1", batch=np.arange(adata.n_obs) % 2),
-    "v2": lambda adata: nbfast.sctransform(adata.to_df().T, regressors=adata.obs["x"] > 0),
+    "v2": lambda adata: nbfast.sctransform(adata.to_df().T, latent_var=adata.obs["x"] > 0),
 }
 
 
@@ -49,3 +49,4 @@ def test_files_saved_earlier_give_what_they_gave_then(name):
     with np.load(SAVED / "model_results.npz") as then:
         np.testing.assert_array_equal(loaded.theta, then[f"{name}_theta"])
         np.testing.assert_allclose(loaded.residuals(), then[f"{name}_residuals"], rtol=1e-6, atol=1e-7)
+    assert loaded.regressed_out == []

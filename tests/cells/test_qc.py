@@ -13,7 +13,7 @@ METRICS, R = qc_metrics(), from_r("qc")
     ("name", "options"),
     [
         ("by_run", {"run": "library", "min_genes": 500}),
-        ("pooled", {}),
+        ("pooled", {"min_genes": 700}),
         ("strict", {"min_genes": 300, "n_sd": 2}),
     ],
 )
@@ -48,7 +48,7 @@ def test_metrics_come_by_name_from_a_table_or_obs():
 
 
 def test_the_least_number_of_genes_stays():
-    qc = nbfast.cell_qc(metrics=pd.DataFrame({"genes": [699, 700, 701]}))
+    qc = nbfast.cell_qc(metrics=pd.DataFrame({"genes": [699, 700, 701]}), min_genes=700)
     assert qc["failed_rule"].tolist() == [1, 0, 0]
 
 
@@ -61,7 +61,8 @@ def test_equal_cells_and_tiny_runs_lose_nothing():
 def test_an_empty_cell_fails_whatever_the_limit(caplog):
     counts = pd.DataFrame([[0, 1, 2], [0, 3, 1]])
     assert nbfast.cell_qc(counts, min_genes=0)["failed_rule"].tolist() == [1, 0, 0]
-    assert not nbfast.cell_qc(counts)["keep"].any()
+    assert nbfast.cell_qc(counts)["failed_rule"].tolist() == [1, 0, 0]
+    assert not nbfast.cell_qc(counts * 0)["keep"].any()
     assert "No cell passes" in caplog.text
 
 
@@ -84,6 +85,7 @@ def with_first(name, value):
         ({"run": ["library", "reads"]}, "run has 2 columns"),
         ({"n_sd": 0}, "n_sd is 0"),
         ({"min_genes": -1}, "min_genes is -1"),
+        ({"min_genes": "paper"}, "min_genes is 'paper'. Use 'auto'"),
     ],
 )
 def test_refuses(options, message):

@@ -2,11 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from cell_cut import cut, from_r
+from scipy.stats import nbinom
 
 import nbfast
 from nbfast import InputError
 
-DESIGNS = {"plain": {}, "number": {"regressors": "x"}, "factor": {"regressors": "f"}, "batch": {"batch": "b"}}
+DESIGNS = {"plain": {}, "number": {"latent_var": "x"}, "factor": {"latent_var": "f"}, "batch": {"batch": "b"}}
+STOPPED_SHORT = "YTHDC1"  # by R's optimizer, in v2 with a number
 
 
 def fit_like_r(flavor, name):
@@ -32,7 +34,8 @@ def corrected_error(model, tag):
 def test_matches_r(flavor, name):
     model, r, residuals = fit_like_r(flavor, name)
     genes, coefficients = model.genes.loc[r.index], model.coefficients.loc[r.index]
-    np.testing.assert_allclose(1 / genes["raw_theta"], 1 / r["raw_theta"], rtol=3e-4, atol=1e-5)
+    own = r.index.drop(STOPPED_SHORT) if (flavor, name) == ("v2", "number") else r.index
+    np.testing.assert_allclose(1 / genes["raw_theta"][own], 1 / r["raw_theta"][own], rtol=3e-4, atol=1e-5)
     np.testing.assert_allclose(genes["theta"], r["theta"], rtol=1e-5)
     order = [0, 2, 1, 3] if name == "batch" else slice(None)
     np.testing.assert_allclose(coefficients.iloc[:, order], r.iloc[:, 4:], atol=2e-5)
@@ -42,6 +45,21 @@ def test_matches_r(flavor, name):
         model.residuals().T.loc[residuals.index, residuals.columns], residuals, atol=2e-5
     )
     assert name == "factor" or not corrected_error(model, f"{flavor}_{name}").any()
+
+
+def test_where_r_stops_short_our_theta_is_the_more_likely():
+    (model, r, _), adata = fit_like_r("v2", "number"), cut()
+    y, umis = adata.to_df()[STOPPED_SHORT], model.depth
+    rough = y.mean() ** 2 / (y.var() - y.mean() / umis.mean())
+    mu = nbfast.glm(y, adata.obs[["x"]], theta=rough, offset=np.log(umis)).fitted.to_numpy()
+    design = np.column_stack([np.ones(len(y)), adata.obs["x"]])
+
+    def cox_reid(theta):
+        information = design.T * (mu / (1 + mu / theta)) @ design
+        return nbinom.logpmf(y, theta, theta / (theta + mu)).sum() - 0.495 * np.linalg.slogdet(information)[1]
+
+    ours, theirs = (table.loc[STOPPED_SHORT, "raw_theta"] for table in (model.genes, r))
+    assert 0 < cox_reid(ours) - cox_reid(theirs) < 1e-8
 
 
 def test_v2_with_a_batch_is_close_to_r():
@@ -57,7 +75,7 @@ def test_v2_with_a_batch_is_close_to_r():
 
 
 @pytest.mark.parametrize("flavor", ["v1", "v2"])
-@pytest.mark.parametrize("argument", ["regressors", "batch"])
+@pytest.mark.parametrize("argument", ["latent_var", "batch"])
 @pytest.mark.parametrize("small", ["first", "rest"])
 def test_a_small_level_leaves_the_other_cells_alone(flavor, argument, small):
     adata = nbfast.datasets.pbmc()[:, ::4]
@@ -103,7 +121,7 @@ def test_equal_depths_need_the_fixed_slope():
     [
         ({"flavor": "v3"}, "flavor is 'v3'"),
         ({"batch": ["b", "f"]}, "batch has 2 columns"),
-        ({"batch": "b", "regressors": "b"}, "given twice"),
+        ({"batch": "b", "latent_var": "b"}, "given twice"),
         ({"batch": [None, *"a" * 899]}, "'batch' is missing"),
         ({"batch": np.arange(900) == 0}, "batches that have too few cells"),
     ],

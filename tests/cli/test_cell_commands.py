@@ -6,6 +6,8 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from cell_cut import least_squares_residuals
+from report_page import Page
 from small_data import simulated_cells, stored, with_count
 
 import nbfast
@@ -67,6 +69,7 @@ def test_several_files_are_runs_of_their_own(run, cells):
     [
         ("", "sctransform", {}),
         ("--flavor v1 --regress mito --threads 1", "sctransform", {"flavor": "v1", "regressors": ["mito"]}),
+        ("--latent-var mito --regress donor", "sctransform", {"latent_var": "mito", "regressors": "donor"}),
         (
             "--method mayer --regress mito --regress donor",
             "regularized_nb",
@@ -80,6 +83,46 @@ def test_residuals_are_those_of_python(run, cells, options, method, settings):
     assert_written(found, getattr(nbfast, method)(cells, **settings), cells)
     assert list(found.obs["donor"]) == list(cells.obs["donor"])
     assert json.loads(found.uns["nbfast"]["record"])["command"] == "normalize"
+
+
+@pytest.mark.parametrize("source", ["cells.h5ad", "cells.dge.txt"])
+def test_columns_and_the_cell_cycle_are_regressed_out(run, refused, cells, source, monkeypatch):
+    monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_LAZY_CHUNK", 3000)
+    write_dge(cells, "cells.dge.txt")
+    table = pd.DataFrame({"lane": np.arange(cells.n_obs) % 3}, cells.obs_names.rename("barcode"))
+    table.assign(reads=1000).to_csv("lanes.csv")
+    line = f"{NORMALIZE} --metrics lanes.csv --cell-cycle --subset --n-top-genes 50".replace(
+        "cells.h5ad", source
+    )
+    assert "'C(lane)'" in refused(f"{line} --regress lane")
+    run(f"{line} --regress 'C(lane)'")
+    found, table = (
+        anndata.read_h5ad("out.h5ad"),
+        table.astype(str).assign(cycle=nbfast.cell_cycle(cells)["score"]),
+    )
+    expected = least_squares_residuals(nbfast.sctransform(cells).residuals(genes=found.var_names), table)
+    np.testing.assert_allclose(found.X, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("", "of largest residual variance"),
+        ("--n-top-genes 37 --subset", "of largest residual variance"),
+        ("--method mayer --n-top-genes 37", "of largest residual variance"),
+        ("--method mayer", "whose root sum"),
+    ],
+)
+def test_the_report_states_what_was_written(run, cells, options, words):
+    run(f"normalize cells.h5ad --out out.h5ad --qc {options}")
+    marked = anndata.read_h5ad("out.h5ad").var.query("highly_variable").index
+    page = Page(Path("out.report.html").read_text(encoding="utf-8"))
+    genes, *_, result = page.tables[0]
+    assert {gene for gene, said in zip(genes, result, strict=True) if said == "variable"} == set(marked)
+    assert f"The {len(marked)} genes {words}" in page.text and f"{len(marked)} variable genes" in page.text
+    assert ("Only their residuals" in page.text) == ("--subset" in options)
+    limit = pd.read_csv("out.qc.tsv", sep="\t")["min_genes"][0]
+    assert limit == nbfast.cell_qc(cells)["min_genes"].iloc[0] and f"fewer than {limit} detected" in page.text
 
 
 @pytest.mark.parametrize(("source", "out"), [("in.zarr", "out.h5ad"), ("in.h5ad", "new/out.zarr")])
@@ -141,6 +184,9 @@ def test_one_genome_of_several(run, refused, cells):
     ("line", "message"),
     [
         (f"{QC} --min-genes 700", "--min-genes is 700"),
+        (f"{QC} --min-genes some", "neither a whole number nor 'auto'"),
+        (f"{NORMALIZE} --latent-var lane", "--latent-var names 'lane'"),
+        (f"{NORMALIZE} --method mayer --latent-var mito", "--latent-var is for --method sctransform"),
         (f"{QC} --n-sd 0", "--n-sd is 0"),
         (f"{QC} --run lane", "--run names 'lane'"),
         (f"{QC} --layer raw", "layers/raw"),

@@ -17,7 +17,7 @@ def model():
 
 def test_each_run_has_its_own_cut_offs():
     metrics = cell_metrics()
-    axes = plot.qc(nbfast.cell_qc(metrics=metrics, run="run"), ax=new_axes(8))
+    axes = plot.qc(nbfast.cell_qc(metrics=metrics, run="run", min_genes=700), ax=new_axes(8))
     logs = np.log10(metrics["reads"][metrics["genes"] >= 700])
     by_run = logs.groupby(metrics["run"])
     for bars, side in zip(axes[2].collections, (-3, 3), strict=True):
@@ -30,9 +30,16 @@ def test_each_run_has_its_own_cut_offs():
     axes[0].figure.canvas.draw()
 
 
+def test_the_limits_that_were_chosen_are_drawn_and_named():
+    qc = nbfast.cell_qc(metrics=cell_metrics(), run="run")
+    ax, limits = plot.qc(qc, ax=new_axes(8))[0], qc.groupby("run")["min_genes"].first()
+    assert [segment[0, 1] for segment in ax.collections[0].get_segments()] == limits.tolist()
+    assert f"under {limits.min()} to {limits.max()}" in ax.get_title("left")
+
+
 def test_one_run_and_skipped_rules():
     metrics = cell_metrics()[["umis", "genes"]]
-    axes = plot.qc(nbfast.cell_qc(metrics=metrics), ax=new_axes(8))
+    axes = plot.qc(nbfast.cell_qc(metrics=metrics, min_genes=700), ax=new_axes(8))
     assert [i + 1 for i, ax in enumerate(axes) if "skipped" in ax.get_title("left")] == [2, 3, 5, 6]
     assert "'reads'" in axes[5].texts[0].get_text()
     every, failed = (patch.get_data().values.sum() for patch in axes[0].patches)

@@ -1,5 +1,5 @@
 # Regenerates tests/reference/cells/. Run from the repository root, with nbfast importable by `python` (or by
-# $PYTHON). Made with R 4.2.2, MASS 7.3-58, glmGamPoi 1.10.2 and sctransform 0.4.1; v2 with a batch needs 0.4.
+# $PYTHON). Made with R 4.6.2, MASS 7.3-66, glmGamPoi 1.24.0 and sctransform 0.4.3.
 suppressMessages({library(Matrix); library(sctransform)})
 source("bench/peers/mayer.R")
 source("tests/reference/cells_qc.R")
@@ -66,6 +66,12 @@ for (flavor in c("v1", "v2")) for (name in c("plain", "number", "factor", "batch
   store(genes, tag, 7)
   store(fit$y[shown, cells], paste0(tag, "_residuals"), 7)
   if (name != "factor") store(as.matrix(fit$umi_corrected[shown, ]), paste0(tag, "_corrected"))
+  if (name == "plain") for (clip in c("default", "seurat")) {
+    # Seurat's vars.to.regress: least squares on the clipped residuals.
+    limit <- sqrt(ncol(counts) / if (clip == "seurat") 30 else 1)
+    clipped <- t(pmin(pmax(fit$y[shown, ], -limit), limit))
+    store(t(residuals(lm(clipped ~ x + f, obs)))[, cells], paste0(flavor, "_regressed_", clip), 7)
+  }
 }
 
 metrics <- given("metrics")

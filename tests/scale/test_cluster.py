@@ -47,6 +47,15 @@ def test_workers_give_the_same_bits(method, cluster, adata, tmp_path):
         assert n_tasks(cluster) - before > 8
 
 
+def test_workers_regress_out_to_the_same_bits(cluster, adata, tmp_path):
+    path, names = stored(adata, tmp_path / "a.h5ad"), ["mito", "donor"]
+    expected = nbfast.sctransform(adata, regressors=names).residuals()
+    with distributed.Client(cluster):
+        np.testing.assert_array_equal(
+            nbfast.sctransform(path, regressors=names).residuals().compute(), expected
+        )
+
+
 def test_blocks_run_in_the_workers_processes(cluster):
     with distributed.Client(cluster) as client:
         found = set(runner.Runner.anywhere(None, False).map("", lambda *_: os.getpid(), range(8), 8))

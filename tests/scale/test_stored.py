@@ -1,10 +1,14 @@
 """Counts on disk or in Dask give the answers of counts in memory."""
 
+import re
+from pathlib import Path
+
 import anndata
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from small_data import simulated_bulk, stored
 
 import nbfast
@@ -89,25 +93,57 @@ def test_pp_stores_a_lazy_layer(kind, adata, tmp_path):
     pd.testing.assert_frame_equal(source.var, expected.var, check_index_type=False)
 
 
-@pytest.mark.parametrize("solver", [None, "covariance_eigh"])
-def test_scanpy_takes_the_lazy_residuals(solver, adata, in_memory, tmp_path):
-    scanpy = pytest.importorskip("scanpy")
-    if solver is None:
-        pytest.importorskip("dask_ml")
-    model = nbfast.sctransform(stored(adata, tmp_path / "a.h5ad"))
-    genes = model.variable_genes(60)
-    lazy = anndata.AnnData(model.residuals(genes=genes))
-    assert isinstance(lazy.X, da.Array) and lazy.X.numblocks[0] > 1
-    eager = anndata.AnnData(in_memory["sctransform"].residuals(genes=genes).to_numpy())
-    scanpy.pp.pca(lazy, n_comps=3, svd_solver=solver)
-    scanpy.pp.pca(eager, n_comps=3)
-    np.testing.assert_allclose(abs(np.asarray(lazy.obsm["X_pca"])), abs(eager.obsm["X_pca"]), atol=1e-3)
+def test_the_manuals_recipe_gives_exact_components(tmp_path, monkeypatch):
+    pytest.importorskip("scanpy")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("nbfast.io.chunks.ENTRIES_PER_CHUNK", 200_000)
+    monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_LAZY_CHUNK", 10**6)
+    page, made = (Path(__file__).parents[2] / "docs/scale.md").read_text(encoding="utf-8"), {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], made)
+    assert made["residuals"].numblocks[0] > 1
+    dense, found = np.asarray(made["residuals"], float), np.asarray(made["scaled"].obsm["X_pca"], float)
+    left, sizes, _ = np.linalg.svd(dense - dense.mean(axis=0), full_matrices=False)
+    exact = (left * sizes)[:, : found.shape[1]]
+    np.testing.assert_allclose(found.var(axis=0), exact.var(axis=0), rtol=1e-3)
+    nearest = (np.argsort(cdist(x[:, :30], x[:, :30]))[:, 1:16] for x in (found, exact))
+    assert np.mean([np.isin(a, b) for a, b in zip(*nearest, strict=True)]) >= 0.97
+
+
+@pytest.mark.parametrize("clip", [None, 2])
+@pytest.mark.parametrize("kind", ["h5ad", "csc", "backed", "sparse dask"])
+def test_regressing_out_gives_the_bits_of_counts_in_memory(kind, clip, adata, tmp_path):
+    source = SOURCES[kind](adata, tmp_path)
+    model, expected = (nbfast.sctransform(x, regressors=["mito", "donor"]) for x in (source, adata))
+    genes = expected.variable_genes(150)
+    wanted = expected.residuals(genes=genes, clip=clip)
+    assert wanted.corrwith(adata.obs["mito"]).abs().max() < 1e-5
+    for found in (
+        model.residuals(genes=genes, clip=clip),
+        expected.residuals(source, genes=genes, clip=clip),
+    ):
+        np.testing.assert_array_equal(np.asarray(found), wanted)
+
+
+def test_a_model_without_its_counts_regresses_out_at_its_own_clip(adata, tmp_path):
+    nbfast.sctransform(SOURCES["sparse dask"](adata, tmp_path), regressors="mito").save(tmp_path / "m.h5ad")
+    model = nbfast.load(tmp_path / "m.h5ad")
+    np.testing.assert_array_equal(
+        model.residuals(adata), nbfast.sctransform(adata, regressors="mito").residuals()
+    )
+    with pytest.raises(nbfast.InputError, match="leave clip at its default"):
+        model.residuals(adata, clip=2)
+
+
+def test_new_cells_on_disk_get_their_depth_from_the_fitted_genes(adata, tmp_path):
+    model, path = nbfast.sctransform(adata[:, 50:]), stored(adata, tmp_path / "a.h5ad")
+    np.testing.assert_array_equal(np.asarray(model.residuals(path)), model.residuals())
 
 
 @pytest.mark.parametrize(
     ("step", "n_passes"),
     [
         (nbfast.sctransform, 1),
+        (lambda path: nbfast.sctransform(path, regressors="mito").residuals(), 1),
         (nbfast.regularized_nb, 1),
         (nbfast.cell_qc, 1),
         (nbfast.cell_cycle, 2),

@@ -1,0 +1,103 @@
+"""What a column by cell is taken to mean."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from cell_cut import cut
+
+import nbfast
+from nbfast import InputError
+from nbfast.cells.covariates import typed
+
+LANES = np.arange(900) % 4 + 1
+USES = {
+    "regressors": lambda adata, given: nbfast.sctransform(adata, regressors=given),
+    "latent_var": lambda adata, given: nbfast.sctransform(adata, latent_var=given),
+    "mayer": lambda adata, given: nbfast.regularized_nb(adata, extra_regressors=given),
+}
+every_use = pytest.mark.parametrize("use", USES)
+
+
+def with_column(values, name="well"):
+    adata = cut()[:, ::3].copy()
+    adata.obs[name] = values
+    return adata
+
+
+@every_use
+@pytest.mark.parametrize("values", [LANES, LANES * 1.0, np.append(LANES[1:], 9), LANES.astype(object)])
+def test_whole_numbers_that_repeat_are_refused(use, values):
+    adata = with_column(values)
+    for given in ("well", adata.obs[["well"]]):
+        with pytest.raises(InputError, match=r"'C\(well\)' for groups, or 'I\(well\)'"):
+            USES[use](adata, given)
+
+
+@every_use
+@pytest.mark.parametrize(("heading", "plain"), [("C(well)", LANES.astype(str)), ("I(well)", LANES + 0.5)])
+def test_c_makes_groups_and_i_a_quantity(use, heading, plain):
+    adata, expected = with_column(LANES), USES[use](with_column(plain), "well").residuals()
+    for given in ([heading], adata.obs["well"].rename(heading)):
+        model = USES[use](adata, given)
+        np.testing.assert_allclose(model.residuals(), expected, atol=1e-4)
+        for new in (None, adata.obs["well"].rename(heading)):
+            np.testing.assert_array_equal(model.residuals(adata[:9], new), model.residuals()[:9])
+
+
+def test_glm_asks_too_but_takes_an_array_as_a_design():
+    adata = with_column(LANES)
+    with pytest.raises(InputError, match=r"C\(well\)"):
+        nbfast.glm(adata, "well")
+    np.testing.assert_array_equal(*(nbfast.glm(adata, x).coefficients for x in ("I(well)", LANES)))
+
+
+def test_a_batch_is_always_groups():
+    adata = with_column(LANES)
+    assert nbfast.sctransform(adata, batch="C(well)").batch == "well"
+    with pytest.raises(InputError, match="batches are groups"):
+        nbfast.sctransform(adata, batch="I(well)")
+
+
+@pytest.mark.parametrize(
+    ("name", "least", "most"), [("detected", 200, 2500), ("nFeature_RNA", 20, 60), ("mito_reads", 0, 300)]
+)
+def test_counts_by_cell_are_quantities_though_every_value_repeats(name, least, most):
+    table = pd.DataFrame({name: np.tile(np.arange(least, most), 3)})
+    pd.testing.assert_frame_equal(typed(table), table)
+
+
+@pytest.mark.parametrize(("name", "first"), [("donor", 1001), ("well", 1)])
+def test_many_numbered_groups_are_refused_too(name, first):
+    with pytest.raises(InputError, match="may number groups"):
+        typed(pd.DataFrame({name: np.tile(np.arange(200) + first, 3)}))
+
+
+def test_numbers_as_text_do_not_become_a_level_for_each_cell():
+    adata = with_column(cut().obs["x"].astype(str))
+    with pytest.raises(InputError, match="is not numeric"):
+        nbfast.sctransform(adata, regressors="well")
+    np.testing.assert_array_equal(
+        *(nbfast.sctransform(adata, regressors=name).residuals() for name in ("I(well)", "x"))
+    )
+
+
+def test_levels_are_sorted_without_regard_to_case():
+    adata = with_column(np.where(LANES > 2, "KO", "control"))
+    assert list(nbfast.sctransform(adata, latent_var="well").coefficients)[-1] == "well_KO_vs_control"
+    assert next(iter(nbfast.sctransform(adata, batch="well").coefficients)) == "well_control:Intercept"
+
+
+@pytest.mark.parametrize("kind", [list, pd.Categorical])
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [("#N/A", r"missing \('#N/A'\) for 5 cells"), (" ", "is missing"), ("a  ctrl", "differ only in spaces")],
+)
+def test_labels_that_are_no_group_of_their_own(label, message, kind):
+    adata = with_column(kind([label] * 5 + ["a ctrl"] * 495 + ["b"] * 400))
+    for step in (
+        *USES.values(),
+        lambda adata, name: nbfast.sctransform(adata, batch=name),
+        lambda adata, name: nbfast.cell_qc(adata, run=name),
+    ):
+        with pytest.raises(InputError, match=message):
+            step(adata, "well")
