@@ -9,6 +9,7 @@ import numpy as np
 
 PAPERS_MIN_GENES = 700  # Mayer et al. (2018). No run is held to more.
 BELOW_QUARTILE = 3  # Blood's smallest cells have half the genes of the lower quartile.
+BELOW_PEAK = 2
 FEWEST_CELLS = 20  # Fewer barcodes, far above the rest, are clumps of cells and not the run's only cells.
 FEW_GENES = 200  # the customary limit, as in scanpy's and Seurat's tutorials
 SMALL_CELL = 350  # Monocytes and neutrophils can have so few genes, and empty droplets seldom have more.
@@ -23,18 +24,22 @@ def choose_min_genes(genes: np.ndarray) -> int:
     genes = np.sort(genes[genes >= 1])
     if not len(genes):
         return 1
-    edge = _edge_of_cells(genes)
+    valleys = _valleys(genes)
+    edge = _edge_of_cells(genes, valleys)
     # In some raw matrices the cells shade into the empty droplets, with no valley between.
     deep = genes[np.searchsorted(np.cumsum(genes), (1 - DEEPEST_SHARE) * genes.sum())]
     if np.median(genes[genes >= edge]) < min(deep / (2 * WIDE_GAP), FEW_GENES):
         edge = deep / GAP
-    least = max(edge, np.quantile(genes[genes >= edge], 0.25) / BELOW_QUARTILE)
-    return min(math.ceil(least), PAPERS_MIN_GENES)
+    cells = genes[genes >= edge]
+    # A cell type that is under a quarter of the cells can still show as a peak of its own.
+    peaks = [np.median(p) for p in np.split(cells, np.searchsorted(cells, valleys)) if len(p) >= FEWEST_CELLS]
+    types = [typical / BELOW_PEAK for typical in peaks if GAP * typical > np.median(cells)]
+    least = min([np.quantile(cells, 0.25) / BELOW_QUARTILE, *types])
+    return min(math.ceil(max(edge, least)), PAPERS_MIN_GENES)
 
 
-def _edge_of_cells(genes: np.ndarray) -> float:
+def _edge_of_cells(genes: np.ndarray, valleys: np.ndarray) -> float:
     """Go down from the deepest barcodes, a peak at a time, to the first peak that is not of cells."""
-    valleys = _valleys(genes)
     starts = np.searchsorted(genes, valleys)
     for start, lower in pairwise(np.unique([0, *starts])[::-1]):
         cells = genes[start:]

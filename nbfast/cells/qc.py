@@ -91,7 +91,7 @@ def cell_qc(
         A column of `metrics` or `obs`, or a label for each cell.
     min_genes
         The fewest detected genes that a cell may have. The paper's is 700. "auto" chooses for each run: above
-        any empty droplets or debris, a third of the other barcodes' lower quartile, and at most 700.
+        any empty droplets or debris, about a third of the other barcodes' lower quartile, and at most 700.
     n_sd
         How many standard deviations from the mean a cell may be.
     layer, gene_axis, threads, progress
