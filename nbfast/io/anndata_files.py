@@ -18,7 +18,7 @@ from nbfast.core.matrix import is_sparse, turned
 from nbfast.core.runner import split
 from nbfast.io import chunks
 from nbfast.io.chunks import Element, StoredCells, in_dask, is_dask, is_stored, opened, rounded, stamp_of
-from nbfast.io.files import Notes, PathLike, existing, reading
+from nbfast.io.files import Notes, PathLike, existing
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -50,12 +50,14 @@ def read_anndata(path: Path, notes: Notes, *, round_counts: bool) -> AnnData:
     """Read a whole h5ad or zarr file into memory."""
     import anndata
 
-    with reading(path):
-        cells = anndata.read_zarr(path) if path.is_dir() else anndata.read_h5ad(path)
-        matrices = {"X": cells.X, "raw": None if cells.raw is None else cells.raw.X}
-        matrices |= {f"layer {name}": matrix for name, matrix in cells.layers.items() if name is not None}
-        for matrix in filter(is_sparse, matrices.values()):
-            matrix.check_format()  # An index out of range would crash whatever used it.
+    with opened(path) as root:
+        cells = anndata.read_zarr(root) if path.is_dir() else anndata.read_h5ad(path)
+        matrices = {"X": cells.X, "raw/X": None if cells.raw is None else cells.raw.X}
+        matrices |= {f"layers/{name}": matrix for name, matrix in cells.layers.items() if name is not None}
+        for key in (key for key, matrix in matrices.items() if is_sparse(matrix)):
+            matrices[key].check_format()  # An index out of range would crash whatever used it.
+            if path.is_dir():
+                _check_files(root[key])
     if round_counts and (names := [name for name, matrix in matrices.items() if _round_in_place(matrix)]):
         notes.warn(f"Rounded the fractional values in {listed(names, 20)} of {path}.")
     genes = _real_genes(cells.var_names, notes)
@@ -152,8 +154,8 @@ def _stored_matrix(matrix: Any, element: Element) -> Any:
         raise ValueError(f"{element.key} does not have the shape of obs and var")
     if sparse is None:
         return StoredCells(element, split(np.full(n_cells, n_genes), chunks.ENTRIES_PER_CHUNK))
-    if element.path.is_dir() and _lacks_files(matrix):
-        raise ValueError(f"some files of {element.key} are missing")
+    if element.path.is_dir():
+        _check_files(matrix)
     if sparse.format != "csr":
         log.info(f"{element.path} is stored by gene (CSC), so it is read whole.")
         whole = sparse.to_memory()
@@ -166,12 +168,13 @@ def _stored_matrix(matrix: Any, element: Element) -> Any:
     return StoredCells(element, split(sizes, chunks.ENTRIES_PER_CHUNK))
 
 
-def _lacks_files(matrix: Any) -> bool:
+def _check_files(matrix: Any) -> None:
     """zarr reads a missing chunk as zeros, which in a sparse matrix only a last chunk of one entry can be."""
-    return matrix["data"].shape[0] > 0 and any(
+    if matrix["data"].shape[0] > 0 and any(
         part.nchunks_initialized < math.ceil((part.shape[0] - 1) / part.chunks[0])
         for part in (matrix[name] for name in ("data", "indices", "indptr"))
-    )
+    ):
+        raise ValueError(f"some files of {matrix.path} are missing")
 
 
 def _open_anndata(adata: Any, unit: str, layer: str | None) -> Counts | None:

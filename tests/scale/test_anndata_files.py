@@ -146,7 +146,7 @@ def test_read_counts_rounds_what_could_be_counts(layout, tmp_path, caplog):
     for each in (found.X, found.layers["estimated"], found.raw.X):
         assert csr_matrix(each).toarray().tolist() == [[0, 2, 2], [4, 0, 9]]
     np.testing.assert_array_equal(found.layers["scaled"], values - 1)
-    assert "in 'X', 'raw', 'layer estimated' of" in caplog.text
+    assert "in 'X', 'raw/X', 'layers/estimated' of" in caplog.text
     np.testing.assert_array_equal(csr_matrix(nbfast.read_counts(path).X).toarray(), values)
 
 

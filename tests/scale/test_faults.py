@@ -75,8 +75,9 @@ def test_a_truncated_h5ad(adata, tmp_path):
 def test_a_zarr_that_was_copied_in_part(part, harm, adata, tmp_path):
     path = stored(adata, tmp_path / "a.zarr")
     harm(path / "X" / part)
-    with pytest.raises(nbfast.InputError, match=r"a\.zarr.*cut short"):
-        nbfast.cell_qc(path)
+    for use in (nbfast.cell_qc, nbfast.read_counts):
+        with pytest.raises(nbfast.InputError, match=r"a\.zarr.*cut short"):
+            use(path)
 
 
 @pytest.mark.parametrize("name", ["a.h5ad", "a.zarr"])
