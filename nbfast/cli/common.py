@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import logging
 import os
-import signal
-import sys
-import threading
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from nbfast import __version__
+from nbfast.cli.stops import exit_on_signals
 from nbfast.cli.wording import with_options
 from nbfast.core.errors import InputError, log
 
@@ -51,8 +48,7 @@ class Commands(click.Group):
         ctx.obj, level = Messages(), log.level
         log.addHandler(ctx.obj)
         log.setLevel(logging.INFO)
-        if threading.current_thread() is threading.main_thread():
-            _exit_on_signals(ctx)
+        ctx.with_resource(exit_on_signals())
         try:
             return super().invoke(ctx)
         except InputError as error:
@@ -68,20 +64,6 @@ class Commands(click.Group):
         finally:
             log.removeHandler(ctx.obj)
             log.setLevel(level)
-
-
-def _exit_on_signals(ctx: click.Context) -> None:
-    """Unwind on SIGTERM and SIGHUP as on Ctrl-C, unless they are ignored, as under nohup."""
-    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    stops = [number for number in stops if signal.getsignal(number) not in (signal.SIG_IGN, None)]
-
-    def stop(number: int, _frame: object) -> None:
-        for each in stops:  # A closing terminal sends a second SIGHUP, which would cut the cleaning short.
-            signal.signal(each, lambda *_: None)
-        sys.exit(128 + number)
-
-    for number in stops:
-        ctx.call_on_close(partial(signal.signal, number, signal.signal(number, stop)))
 
 
 def say(text: object) -> None:

@@ -24,8 +24,8 @@ def check_disk_space(shape: tuple[int, int], folder: Path, remedy: str) -> None:
     size, free = 4 * shape[0] * shape[1], shutil.disk_usage(folder).free
     if size > free:
         raise InputError(
-            f"A dense {shape[0]:,} × {shape[1]:,} result needs {size / 1e9:,.1f} GB, and {folder} has "
-            f"{free / 1e9:,.1f} GB free. {remedy}"
+            f"A dense {shape[0]:,} × {shape[1]:,} result needs {size / 1e6:,.1f} MB, and the output's disk "
+            f"has {free / 1e6:,.1f} MB free. {remedy}"
         )
 
 
@@ -86,10 +86,29 @@ def _created(path: Path) -> Iterator[tuple[Any, Callable[[], None]]]:
     if _is_zarr(path):
         import zarr
 
-        yield zarr.open_group(str(path), mode="w", **_zarr_version()), lambda: None
+        try:
+            yield zarr.open_group(str(path), mode="w", **_zarr_version()), lambda: None
+        except BaseException:
+            if _zarr_version():
+                _wait_for_zarr()
+            raise
     else:
         with new_hdf5(path) as opened:
             yield opened
+
+
+def _wait_for_zarr() -> None:
+    """zarr 3 writes on in the background after an error or a stop, and would remake a removed draft."""
+    import asyncio
+
+    from zarr.core.sync import sync
+
+    async def others_finished() -> None:
+        for _ in range(3):  # A task may leave tasks of its own. Other threads' may never run out.
+            if others := asyncio.all_tasks() - {asyncio.current_task()}:
+                await asyncio.wait(others, timeout=10)
+
+    sync(others_finished())
 
 
 def _dense_array(root: Any, shape: tuple[int, int], path: Path) -> Any:

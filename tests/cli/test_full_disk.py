@@ -1,6 +1,8 @@
 """Wherever the space runs out, there is one message, no crash and nothing half written."""
 
+import asyncio
 import os
+import shutil
 import subprocess
 import sys
 
@@ -76,6 +78,33 @@ def test_hdf5_reads_back_what_it_could_not_write(tmp_path):
         root["late"] = values
         found = root["early"][:], root["late"][:]
     np.testing.assert_array_equal(found, [np.where(values < 50_000, values, -values), values])
+
+
+def test_zarr_has_stopped_writing_when_the_error_arrives(cells, tmp_path, monkeypatch):
+    store = pytest.importorskip("zarr", "3").storage.LocalStore
+    put, late = store.set, []
+
+    async def failing(self, key, value):
+        if key == "X/0.0":
+            raise OSError("full")
+        if key == "X/1.0":
+            await asyncio.sleep(0.5)
+            late.append(key)
+        await put(self, key, value)
+
+    monkeypatch.setattr(store, "set", failing)
+    monkeypatch.setattr("nbfast.io.stream.VALUES_PER_ZARR_CHUNK", 30_000)
+    with pytest.raises(OSError, match="full"):
+        write_cells(tmp_path / "a.zarr", cells.obs, cells.var, {}, [(cells.X, cells.X.toarray())])
+    assert late
+
+
+def test_a_result_larger_than_the_disk_is_refused_before_the_fit(refused, cells, monkeypatch):
+    usage = shutil.disk_usage(".")._replace(free=200_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    assert "needs 0.3 MB, and the output's disk has 0.2 MB free" in refused(
+        "normalize cells.h5ad --out a.h5ad"
+    )
 
 
 def test_writing_stops_at_the_first_chunk_that_fails(cells, tmp_path, monkeypatch):

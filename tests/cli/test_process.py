@@ -23,7 +23,7 @@ assert not {"pandas", "numpy"} & set(sys.modules)
 
 # Waits at the moment when both scratch files and a draft folder exist.
 STALLED = """
-import shutil, signal, sys, time
+import shutil, signal, sys, time, weakref
 from nbfast.cli import main
 from nbfast.io.by_gene import ByGene
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -34,6 +34,10 @@ def remove(*arguments, remove=shutil.rmtree, **options):
     remove(*arguments, **options)
 shutil.rmtree = remove
 def stall(*_):
+    if "finalizer" in sys.argv:
+        weakref.finalize(set(), wait)
+    wait()
+def wait():
     print("fitting", flush=True)
     for _ in range(6000):  # A signal may go to another thread, and is then seen between blocks.
         time.sleep(0.01)
@@ -67,7 +71,15 @@ def test_help_and_version_import_nothing_heavy():
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
 @pytest.mark.parametrize(
     ("signals", "how", "status"),
-    [("INT", "", 1), ("TERM", "", 143), ("HUP", "", 129), ("HUP", "twice", 129), ("HUP TERM", "nohup", 143)],
+    [
+        ("INT", "finalizer", 1),
+        ("TERM", "finalizer", 143),
+        ("INT", "", 1),
+        ("TERM", "", 143),
+        ("HUP", "", 129),
+        ("HUP", "twice", 129),
+        ("HUP TERM", "nohup", 143),
+    ],
 )
 def test_a_stop_leaves_nothing(cells, tmp_path, signals, how, status):
     with subprocess.Popen(
