@@ -14,11 +14,12 @@ from nbfast.core.sample_names import ALIGNMENT_ENDINGS, sample_names
 from nbfast.core.table import CountTable
 from nbfast.io.files import Notes, check_ending
 from nbfast.io.gct import read_gct
+from nbfast.io.gene_map import GeneMap
 from nbfast.io.layout import find_table, load_text
 from nbfast.io.matrix import Matrix, read_matrix
 from nbfast.io.sources import file_samples
 from nbfast.io.star import is_star, keep_strand
-from nbfast.io.transcripts import GeneMap, Quantification, by_gene, read_quantification
+from nbfast.io.transcripts import Quantification, by_gene, read_quantifications
 from nbfast.io.values import check_unique
 
 _STAR, _TABLE = "STAR's output", "a table of counts"
@@ -35,7 +36,8 @@ def read_bulk(
     sheet: pd.DataFrame | None,
 ) -> CountTable:
     """Read files of one kind. `names` has a sample name for each, if the user gave them."""
-    kinds, files = zip(*(_read_file(path, notes, round_counts, sheet) for path in paths), strict=True)
+    kinds, contents = zip(*(_read_file(path, notes, round_counts, sheet) for path in paths), strict=True)
+    files = [part for content in contents for part in content]
     for path, kind in zip(paths, kinds, strict=True):
         if kind != kinds[0]:
             raise InputError(f"{paths[0]} is {kinds[0]}, but {path} is {kind}. Give files of one kind.")
@@ -47,7 +49,7 @@ def read_bulk(
     if strand is not None and kinds[0] != _STAR:
         raise InputError(f"strand is for STAR's files, but {paths[0]} is {kinds[0]}. Leave it out.")
     if isinstance(files[0], Quantification):
-        table = _join_estimates(files, names or file_samples(paths), tx2gene, notes)
+        table = _join_estimates(files, _estimate_names(files, names), tx2gene, notes)
     else:
         table = _join_matrices(keep_strand(files, strand, notes) if kinds[0] == _STAR else files, names)
     check_unique(table.columns, "sample name", listed(paths, most=3))
@@ -57,30 +59,40 @@ def read_bulk(
 
 def _read_file(
     path: Path, notes: Notes, round_counts: bool, sheet: pd.DataFrame | None
-) -> tuple[str, Matrix | Quantification]:
+) -> tuple[str, Sequence[Matrix | Quantification]]:
     """The kind of file, in words, and its contents."""
     data = load_text(path, notes)
     check_ending(data, path, notes)
     if matrix := read_gct(path, data, notes, round_counts=round_counts, sheet=sheet):
-        return _TABLE, matrix
+        return _TABLE, [matrix]
     table = find_table(path, data)
     if (table.header[0], *table.first_row[:1]) == ("Status", "Assigned"):
         raise InputError(f"{path} is featureCounts' summary. Give the file of counts that lies beside it.")
     if any(line.startswith("## METRICS CLASS") for line in table.preamble):
         raise InputError(f"{path} holds Picard or Drop-seq metrics, not counts. Give the table of counts.")
-    if quantification := read_quantification(table):
-        return f"output of {quantification.tool}", quantification
+    if estimates := read_quantifications(table):
+        return f"output of {estimates[0].tool}", estimates
     matrix = read_matrix(table, notes, round_counts=round_counts, sheet=sheet)
-    return _STAR if is_star(table, matrix) else _TABLE, matrix
+    return _STAR if is_star(table, matrix) else _TABLE, [matrix]
+
+
+def _estimate_names(files: Sequence[Quantification], names: Sequence[str] | None) -> Sequence[str]:
+    if names and len(names) < len(files):
+        long = next(file.path for file in files if file.sample)
+        raise InputError(f"{long} names its own samples. Give the files as a list.")
+    by_file = iter(file_samples([file.path for file in files if not file.sample] or [files[0].path]))
+    return names or [file.sample or next(by_file) for file in files]
 
 
 def _join_estimates(
     files: Sequence[Quantification], names: Sequence[str], tx2gene: GeneMap | None, notes: Notes
 ) -> CountTable:
     first = files[0]
-    values = np.stack(
-        [file.values[_order(first.ids, first.path, file.ids, file.path)].T for file in files], 2
+    places = [f"sample {file.sample!r} of {file.path}" if file.sample else file.path for file in files]
+    orders = (
+        _order(first.ids, places[0], file.ids, place) for file, place in zip(files, places, strict=True)
     )
+    values = np.stack([file.values[order].T for file, order in zip(files, orders, strict=True)], 2)
     estimates = by_gene(first, values, tx2gene, notes)
     notes.inform("Rounded the estimated counts to whole numbers. Their average lengths become offsets.")
     genes = pd.Index(estimates.genes.to_numpy(), name="gene_id")
@@ -134,7 +146,7 @@ def _column_names(matrices: Sequence[Matrix], names: Sequence[str] | None) -> Se
     return sample_names(written) if all(name.endswith(ALIGNMENT_ENDINGS) for name in written) else written
 
 
-def _order(wanted: pd.Index, wanted_path: Path, ids: pd.Index, path: Path) -> slice | np.ndarray:
+def _order(wanted: pd.Index, wanted_path: object, ids: pd.Index, path: object) -> slice | np.ndarray:
     """The rows of one file in the order of another's."""
     if ids.equals(wanted):
         return slice(None)

@@ -15,17 +15,20 @@ from nbfast.io.anndata_files import is_zarr, read_anndata
 from nbfast.io.bulk import read_bulk
 from nbfast.io.dropseq import is_dge, read_dge
 from nbfast.io.files import Notes, PathLike, existing, plain_name, reading
+from nbfast.io.gene_map import GeneMap
 from nbfast.io.inputs import open_table
+from nbfast.io.market import is_market, read_market
+from nbfast.io.pooling import pool
 from nbfast.io.sources import count_files, file_samples, files_within, visible
+from nbfast.io.sparse import GENE_EXPRESSION, cell_counts
 from nbfast.io.star import STRANDS
-from nbfast.io.tenx import GENE_EXPRESSION, read_tenx
-from nbfast.io.transcripts import GeneMap
+from nbfast.io.tenx import read_h5
 from nbfast.io.values import check_unique
 
 if TYPE_CHECKING:
     from anndata import AnnData
 
-_CELL_SUFFIXES = (".h5ad", ".h5", ".mtx")
+_HDF5_SUFFIXES = (".h5ad", ".h5")
 
 
 def read_counts(
@@ -44,8 +47,8 @@ def read_counts(
     ----------
     source
         A file or folder, a list of them, or a mapping from sample name to file or folder. Bulk: tables
-        (CSV, TSV, xlsx, GCT), featureCounts, HTSeq, STAR, salmon, kallisto, RSEM and nf-core. Cells: 10x
-        folders and .h5, h5ad, zarr and Drop-seq DGE. Text may be gzipped.
+        (CSV, TSV, xlsx, GCT), featureCounts, HTSeq, STAR, GDC, salmon, kallisto, RSEM and nf-core. Cells:
+        10x folders and .h5, STARsolo, alevin-fry, h5ad, zarr and Drop-seq DGE. Text may be gzipped.
     samples
         A sample sheet or its path, to tell a table's samples from its numeric annotations. A column that the
         sheet names is a sample, and any other that cannot be counts is an annotation.
@@ -56,7 +59,7 @@ def read_counts(
         For STAR: "unstranded", "forward" or "reverse". By default it is chosen from the counts.
     round_counts
         Round fractional values, which are otherwise refused because most are normalized values. Estimates
-        from salmon, kallisto, RSEM and nf-core are always rounded.
+        from salmon, kallisto, RSEM, nf-core, STARsolo and alevin-fry are always rounded.
     feature_type
         For 10x: the kind of feature to keep, or None for all.
     genome
@@ -66,7 +69,8 @@ def read_counts(
     -------
     CountTable or anndata.AnnData
         Bulk counts are a DataFrame with genes in rows, and with `annotations`, `lengths` and `notes`. Cell
-        counts are an AnnData with cells in rows; from several files, ``obs["sample"]`` says which.
+        counts are an AnnData with cells in rows; from several files, ``obs["sample"]`` says which,
+        and the genes are those that all share.
 
     Raises
     ------
@@ -97,8 +101,11 @@ def read_counts(
         raise InputError(
             f"tx2gene and strand are for bulk files, but {cell_file} holds cells. Leave them out."
         )
-    parts = [_read_cells(path, notes, feature_type, genome, round_counts) for path in paths]
-    return parts[0] if len(parts) == 1 and not names else _pool(parts, paths, names, notes)
+    read = (_read_cells(path, notes, feature_type, genome, round_counts) for path in paths)
+    parts, are_dge = zip(*read, strict=True)
+    if len(parts) == 1 and not names:
+        return parts[0]
+    return pool(parts, paths, names or file_samples(paths), are_dge, notes)
 
 
 def _expand(source: object, notes: Notes) -> tuple[list[Path], list[str] | None]:
@@ -127,6 +134,10 @@ def _files_of(path: Path, notes: Notes) -> list[Path]:
         # Version 2 of Cell Ranger has a folder for the genome inside the folder for the matrix.
         for depth in range(3):
             matrices = [file for file in files_within(path, depth) if plain_name(file).endswith(".mtx")]
+            shared_out = [file for file in matrices if "UniqueAndMult-" in file.name]
+            if shared_out and len(matrices) == len(shared_out) + 1:
+                matrices = [file for file in matrices if file not in shared_out]
+                notes.warn(f"Read STARsolo's unique counts, {matrices[0]}, and not {listed(shared_out)}.")
             if len(matrices) > 1:
                 raise InputError(f"{path} holds several matrices: {listed(matrices)}. Give one, or a list.")
             if matrices:
@@ -147,39 +158,26 @@ def _gene_table_in(source: object, paths: Sequence[Path], notes: Notes) -> Path 
 
 
 def _holds_cells(path: Path) -> bool:
-    return path.is_dir() or plain_name(path).lower().endswith(_CELL_SUFFIXES) or is_dge(path)
+    return (
+        path.is_dir() or plain_name(path).lower().endswith(_HDF5_SUFFIXES) or is_market(path) or is_dge(path)
+    )
 
 
 def _read_cells(
     path: Path, notes: Notes, feature_type: str | None, genome: str | None, round_counts: bool
-) -> AnnData:
+) -> tuple[AnnData, bool]:
+    """The cells, and whether the format omits genes that have no counts."""
     name = plain_name(path).lower()
-    if name.endswith((".h5", ".h5ad")) and name != path.name.lower():
+    if name.endswith(_HDF5_SUFFIXES) and name != path.name.lower():
         raise InputError(f"{path} is compressed, and HDF5 cannot be read that way. Decompress it first.")
     if path.is_dir() or name.endswith(".h5ad"):
-        return read_anndata(path, notes, round_counts=round_counts)
-    if name.endswith(_CELL_SUFFIXES):
-        return read_tenx(path, notes, feature_type=feature_type, genome=genome, round_counts=round_counts)
-    return read_dge(path, notes, round_counts=round_counts)
-
-
-def _pool(parts: list[AnnData], paths: list[Path], names: list[str] | None, notes: Notes) -> AnnData:
-    """Stack the cells of several files. A gene that a file lacks has no counts there, as in a DGE."""
-    import anndata
-
-    names = names or file_samples(paths)
-    check_unique(names, "sample name", listed(paths, most=3))
-    for path, part in zip(paths, parts, strict=True):
-        if not part.var_names.equals(parts[0].var_names):
-            check_unique(part.var_names, "gene id", path)
-            check_unique(parts[0].var_names, "gene id", paths[0])
-            if not part.var_names.isin(parts[0].var_names).any():
-                raise InputError(f"{path} and {paths[0]} have no gene id in common. Read them one by one.")
-            notes.warn("The files list different genes. A gene that a file lacks counts as 0 in its cells.")
-    barcodes = parts[0].obs_names.append([part.obs_names for part in parts[1:]])
-    if not barcodes.is_unique:
-        notes.warn("Some barcodes occur in several files, so every cell is named barcode_sample.")
-    separator = None if barcodes.is_unique else "_"
-    return anndata.concat(
-        parts, join="outer", merge="first", fill_value=0, label="sample", keys=names, index_unique=separator
+        return read_anndata(path, notes, round_counts=round_counts), False
+    with reading(path):
+        if name.endswith(".h5"):
+            contents = read_h5(path, genome)
+        else:
+            contents = read_market(path, notes) if is_market(path) else read_dge(path, notes)
+    cells = cell_counts(
+        path, contents, notes, feature_type=feature_type, genome=genome, round_counts=round_counts
     )
+    return cells, contents.omits_empty_genes

@@ -17,6 +17,7 @@ from nbfast.io.parsers import parse_irregular, parse_regular
 
 COMMENT_MARKS = ("#", "!")  # GEO starts its comments with "!".
 _NUMBER = re.compile(r"[-+]?[0-9.]+([eE][-+]?[0-9]+)?")
+_THOUSANDS_POINT = re.compile(rb';[ "]*[1-9][0-9]{0,2}\.[0-9]{3}(?![0-9])')
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class TextTable:
         """Parse the rows that are not blank or comments. Columns are numbered; empty cells are NaN."""
         n_skipped = len(self.preamble) if headerless else self.body_start
         text = {0, *text_columns}
+        if self.decimal == "," and _THOUSANDS_POINT.search(self.data):  # The parsers would lose the spelling.
+            text = set(range(len(self.header)))
         with reading(self.path):
             frame = self._regular_rows(n_skipped, text, self.header if headerless else self.first_row)
             if frame is None:
@@ -76,7 +79,7 @@ class TextTable:
     def _irregular_rows(self, n_skipped: int, text: set[int]) -> pd.DataFrame:
         width = len(self.header)
         try:
-            # One column to spare, because pandas misses a long row at the start of one of its blocks.
+            # One column to spare, for a separator at the end of a row.
             frame = parse_irregular(
                 self._after(n_skipped), self.data, width + 1, text, self.separator, self.decimal
             )
@@ -85,6 +88,8 @@ class TextTable:
                 row = self._after(n_skipped + int(line[1]) - 1).readline()
                 raise self._long_row(row.split(self.separator)[0]) from error
             raise
+        if not isinstance(frame.index, pd.RangeIndex):
+            raise self._long_row(str(frame.index.get_level_values(0)[0]))
         too_long = frame.pop(width).notna()
         if too_long.any():
             raise self._long_row(frame[0][too_long].iloc[0])

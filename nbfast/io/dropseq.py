@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError
+from nbfast.io.dates import check_no_dates
 from nbfast.io.delimited import TextTable, decoded, stripped
-from nbfast.io.files import ENCODING, Notes, check_ending, check_text, open_bytes, reading
+from nbfast.io.files import ENCODING, Notes, as_utf8, check_ending, open_bytes, reading
 from nbfast.io.parsers import parse_regular
-from nbfast.io.sparse import cell_counts
+from nbfast.io.sparse import Contents
 from nbfast.io.values import as_numbers, cell_locator, check_ids
 
 if TYPE_CHECKING:
-    from anndata import AnnData
     from scipy.sparse import csr_matrix
 
 _LONG_HEADER = ("CELL", "GENE", "UMI_COUNT")
@@ -48,13 +48,14 @@ def is_dge(path: Path) -> bool:
     )
 
 
-def read_dge(path: Path, notes: Notes, *, round_counts: bool) -> AnnData:
+def read_dge(path: Path, notes: Notes) -> Contents:
     """Read a DGE in pieces, so that it is never dense as a whole."""
-    with reading(path), open_bytes(path) as stream:
+    with open_bytes(path) as stream:
         header = _read_opening(stream).header
         read = _read_long if header == _LONG_HEADER else _read_wide
         matrix, barcodes, genes = read(path, header, _pieces(stream, path, notes))
-    return cell_counts(path, matrix, barcodes, pd.DataFrame(index=pd.Index(genes)), round_counts=round_counts)
+    check_no_dates(genes, path)
+    return Contents(matrix, barcodes, pd.DataFrame(index=pd.Index(genes)), omits_empty_genes=True)
 
 
 def _read_opening(stream: IO[bytes]) -> _Opening:
@@ -71,7 +72,7 @@ def _pieces(stream: IO[bytes], path: Path, notes: Notes) -> Iterator[bytes]:
     """Runs of whole lines."""
     is_empty = True
     while piece := stream.read(_PIECE_BYTES) + stream.readline():
-        check_text(piece, path)
+        piece = as_utf8(piece, path, notes)
         check_ending(piece, path, notes)
         if not piece.isspace():
             is_empty = False

@@ -6,6 +6,7 @@ import bz2
 import gzip
 import logging
 import lzma
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,8 @@ PathLike = str | os.PathLike[str]
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 ENCODING = "utf-8-sig"  # UTF-8, with or without the byte-order mark that Excel writes
+# What Windows programs write besides. With more to choose from, one letter would be too little to tell by.
+_OTHER_ENCODINGS = ["utf_16", "utf_32", "cp1252"]
 _NOT_TEXT = "is not UTF-8 text. If it is a table, save it as CSV UTF-8 or .xlsx; if gzipped, name it .gz."
 
 
@@ -86,10 +89,20 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
-def check_text(data: bytes, path: Path) -> None:
-    """Refuse zero bytes, at which pandas would end a number without a word."""
-    if b"\0" in data:
+def as_utf8(data: bytes, path: Path, notes: Notes) -> bytes:
+    """Text in UTF-8, whichever of the usual encodings it was saved in."""
+    if not data.isascii() and data.decode(errors="ignore").encode() != data:
+        from charset_normalizer import from_bytes
+
+        # A table looks too little like prose for the library's test of that, which the threshold turns off.
+        match = from_bytes(data, cp_isolation=_OTHER_ENCODINGS, threshold=math.inf).best()
+        if match is None:
+            raise InputError(f"{path} {_NOT_TEXT}")
+        data = str(match).encode()
+        notes.inform(f"Read {path} as text in the encoding {match.encoding}.")
+    if b"\0" in data:  # pandas would end a number there without a word.
         raise InputError(f"{path} is damaged or {_NOT_TEXT}")
+    return data
 
 
 def check_ending(data: bytes, path: Path, notes: Notes) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from nbfast.core.errors import InputError
 from nbfast.core.headings import names_ids
 from nbfast.io.delimited import COMMENT_MARKS, TextTable, decoded
-from nbfast.io.files import Notes, check_text, open_bytes, plain_name, reading
+from nbfast.io.files import Notes, as_utf8, open_bytes, plain_name, reading
 from nbfast.io.workbook import workbook_text
 
 _HEAD_LINES = 40  # Enough for the rows of a table to outnumber the title lines above it.
@@ -21,20 +21,18 @@ _SEPARATORS = "\t;,|"  # Ties go to the first: a file with semicolons may have a
 _QUOTED = re.compile(r'"[^"]*"')
 
 
-def load_table(path: Path, notes: Notes) -> TextTable:
+def load_table(path: Path, notes: Notes, wanted: str = "counts") -> TextTable:
     """Find the table in a text file or a workbook."""
-    return find_table(path, load_text(path, notes))
+    return find_table(path, load_text(path, notes, wanted))
 
 
-def load_text(path: Path, notes: Notes) -> bytes:
-    """Read a text file or a workbook as undecoded text."""
+def load_text(path: Path, notes: Notes, wanted: str = "counts") -> bytes:
+    """Read a text file, or the sheet of a workbook that holds the `wanted` kind of table, as UTF-8."""
     with reading(path):
         if plain_name(path).lower().endswith((".xlsx", ".xlsm")):
-            return workbook_text(path, notes)
+            return workbook_text(path, notes, wanted)
         with open_bytes(path) as stream:
-            data = stream.read()
-    check_text(data, path)
-    return data
+            return as_utf8(stream.read(), path, notes)
 
 
 def find_table(path: Path, data: bytes) -> TextTable:

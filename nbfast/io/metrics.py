@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, listed
-from nbfast.core.headings import folded
+from nbfast.core.headings import folded, summary_rows
 from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import Notes, PathLike, check_ending, existing
 from nbfast.io.layout import find_table, load_text
@@ -28,6 +28,7 @@ _SOURCES: dict[str, tuple[tuple[str, ...], ...]] = {
     "genes": (("genes",), ("NUM_GENES",)),
 }
 _SOURCE_COLUMNS = {name for sources in _SOURCES.values() for source in sources for name in source}
+_SHARES = ["alignment_rate", "pct_usable_bases", "PCT_USABLE_BASES"]
 _STAND_INS = {
     "NUM_GENIC_READS": "which leaves out reads outside genes",
     "PF_BASES": "which is reads times their length; within a run, the verdicts are the same",
@@ -90,7 +91,7 @@ def read_metrics(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
 
 
 def _read_file(path: Path, notes: Notes) -> list[_Column]:
-    data = load_text(path, notes)
+    data = load_text(path, notes, "metrics")
     check_ending(data, path, notes)
     picard = _PICARD_TABLE.search(data)
     table = find_table(path, picard[1] if picard else data)
@@ -103,14 +104,18 @@ def _read_file(path: Path, notes: Notes) -> list[_Column]:
     if names[key] in _SOURCE_COLUMNS or (len(ids) and not any(ids)):
         raise InputError(f"{path} has no barcodes. Give metrics with a row for each cell.")
     check_ids(ids, "barcode", path)
-    if names[key] == "aggregate":
-        frame, ids = frame[ids != "all"], ids[ids != "all"]
+    is_summary = summary_rows(ids)
+    if is_summary.any():
+        notes.warn(f"Dropped the rows of {path} that are not cells: {listed(ids[is_summary])}.")
+    is_cell = ~is_summary & (ids != "all")  # Drop-seq tools' name for the total
+    frame, ids = frame[is_cell], ids[is_cell]
     check_unique(ids, "barcode", path)
     barcodes = pd.Index(ids, name="barcode")
 
     numeric = {name: i for i, name in enumerate(names) if name in _SOURCE_COLUMNS}
     values = as_numbers(frame[list(numeric.values())], cell_locator(path, ids, list(numeric)), table.decimal)
     numbers = pd.DataFrame(values, index=barcodes, columns=list(numeric), dtype=float)
+    _check_thousands(numbers, path)
     if (picard or is_histogram) and numbers.iloc[-1:].isna().any(axis=None):
         raise InputError(f"The last row of {path} is incomplete. If the file was cut short, copy it again.")
     columns = [
@@ -130,6 +135,18 @@ def _read_file(path: Path, notes: Notes) -> list[_Column]:
             f"Give a barcode and any of {listed(_SOURCES)}."
         )
     return columns
+
+
+def _check_thousands(numbers: pd.DataFrame, path: Path) -> None:
+    """Refuse reads or molecules that all lie below 1,000 and have three decimals."""
+    for name in numbers.columns.difference(_SHARES):
+        values = numbers[name].dropna()
+        odd = values[values.round(2) != values]
+        if len(odd) and values.max() < 1000 and (odd.round(3) == odd).all():
+            raise InputError(
+                f"The {name} of {odd.index[0]!r} in {path} could be {odd.iloc[0]} or "
+                f"{1000 * odd.iloc[0]:.0f}. Write whole numbers, with no thousands separator."
+            )
 
 
 def _known_names(table: TextTable) -> list[str]:

@@ -10,12 +10,13 @@ import pandas as pd
 
 from nbfast.core.errors import InputError, listed
 from nbfast.core.headings import names_ids, names_total
+from nbfast.core.levels import MISSING_MARKS
 from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.files import ENCODING, Notes, PathLike, existing, plain_name, reading
 from nbfast.io.layout import load_table, load_text
+from nbfast.io.spelling import respelled
 from nbfast.io.values import check_unique, is_number
 
-_MISSING = ("", "NA")
 _INTEGER = re.compile("0|-?[1-9][0-9]{0,17}")  # No leading zero, and few enough digits for an int64.
 # Programs write an exponent with a sign or after decimals. A bare "1e5" is more likely a well or a clone.
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]{1,2})?|-?[1-9][eE][-+][0-9]{1,2}")
@@ -34,8 +35,8 @@ def read_samples(path: PathLike) -> pd.DataFrame:
     -------
     pandas.DataFrame
         Every column of the sheet, with numbered rows. R's row names, or a first column without a name, are
-        called "sample". A column is numeric only if no spelling is lost, so "007" stays text. Only an empty
-        cell or NA is missing.
+        called "sample". A column is numeric only if no spelling is lost, so "007" stays text. An empty cell,
+        NA, #N/A and the like are missing, and ``attrs["missing_marks"]`` has each column's spellings of them.
 
     Raises
     ------
@@ -45,7 +46,7 @@ def read_samples(path: PathLike) -> pd.DataFrame:
     found, notes = existing(path), Notes()
     if plain_name(found).lower().endswith(".cls"):
         return _read_classes(found, notes)
-    table = load_table(found, notes)
+    table = load_table(found, notes, "samples")
     text = {i: stripped(column) for i, column in table.rows(range(len(table.header))).items()}
     text = {i: cells for i, cells in text.items() if table.header[i] or any(cells)}
     names = column_names(table, list(text))
@@ -55,16 +56,20 @@ def read_samples(path: PathLike) -> pd.DataFrame:
     cells = _without_remarks(cells, found, notes)
     if not len(cells):
         raise InputError(f"{found} has no rows below its header. Add a row for each sample.")
-    columns = {}
+    columns, marks = {}, {}
     for i, name in enumerate(names):
         holds_ids = i == 0 or names_ids(name)
         columns[name] = typed(cells[:, i], table.decimal, holds_ids=holds_ids)
+        if written := tuple(cell for cell in dict.fromkeys(cells[:, i]) if cell and cell in MISSING_MARKS):
+            marks[name] = written
         if not holds_ids and (slips := _slips(cells[:, i])):
             notes.warn(
                 f"Column {name!r} of {found} is read as labels, not numbers, because of {listed(slips)}. "
                 "If it holds numbers, correct that; a missing value is an empty cell or NA."
             )
-    return pd.DataFrame(columns)
+    sheet = pd.DataFrame(columns)
+    sheet.attrs["missing_marks"] = marks
+    return sheet
 
 
 def _without_remarks(cells: np.ndarray, path: Path, notes: Notes) -> np.ndarray:
@@ -85,7 +90,7 @@ def _without_remarks(cells: np.ndarray, path: Path, notes: Notes) -> np.ndarray:
 
 def _slips(cells: np.ndarray) -> list[str]:
     """The few values that are not numbers, in a column where most are."""
-    spellings = [cell for cell in dict.fromkeys(cells) if cell not in _MISSING]
+    spellings = [cell for cell in dict.fromkeys(cells) if cell not in MISSING_MARKS]
     others = [cell for cell in spellings if not (cell.isascii() and is_number(cell))]
     return others if 2 * len(others) < len(spellings) else []
 
@@ -101,21 +106,23 @@ def column_names(table: TextTable, columns: list[int]) -> list[str]:
 
 def typed(cells: np.ndarray, decimal: str, *, holds_ids: bool = False) -> pd.Series:
     """A column of text as integers or floats, if that loses nothing."""
-    text = pd.Series(cells).mask(pd.Index(cells).isin(_MISSING))
+    text = pd.Series(cells).mask(pd.Index(cells).isin(MISSING_MARKS))
     spellings = text.dropna().unique()
-    if not len(spellings):
+    if not len(spellings) or not all(map(is_number, spellings)):
         return text
-    if all(map(_INTEGER.fullmatch, spellings)):
-        integers = pd.array([None if pd.isna(cell) else int(cell) for cell in text], dtype="Int64")
-        return pd.Series(integers, dtype="Int64" if text.hasnans else "int64")
-    pointed = {spelling: spelling.replace(decimal, ".") for spelling in spellings}
-    if not all(_INTEGER.fullmatch(number) or _DECIMAL.fullmatch(number) for number in pointed.values()):
+    plain = respelled(spellings, decimal)
+    decimals = [number for number in plain.values() if not _INTEGER.fullmatch(number)]
+    if len(plain) < len(spellings) or not all(map(_DECIMAL.fullmatch, decimals)):
         return text
-    decimals = [number for number in pointed.values() if "." in number]
-    merges_labels = len(set(map(float, decimals))) < len(decimals)  # as with 1.1 and 1.10
-    if merges_labels or (holds_ids and any(str(float(pointed[name])) != name for name in spellings)):
+    number = float if decimals else int
+    pointed = {spelling for spelling in decimals if "." in spelling}
+    merges_labels = len(set(map(float, pointed))) < len(pointed)  # as with 1.1 and 1.10
+    if merges_labels or (holds_ids and any(str(number(plain[name])) != name for name in spellings)):
         return text
-    return text.map(pointed).astype(float)
+    if decimals:
+        return text.map(plain).astype(float)
+    integers = pd.array([None if pd.isna(cell) else int(plain[cell]) for cell in text], dtype="Int64")
+    return pd.Series(integers, dtype="Int64" if text.hasnans else "int64")
 
 
 def _read_classes(path: Path, notes: Notes) -> pd.DataFrame:

@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.errors import InputError, counted
 from nbfast.core.headings import folded
-from nbfast.core.symbols import symbol_headings
+from nbfast.io.dates import check_no_dates
 from nbfast.io.delimited import TextTable, stripped
-from nbfast.io.files import Notes, PathLike, existing, plain_name
-from nbfast.io.layout import load_table
-from nbfast.io.values import as_numbers, cell_locator, check_amounts, check_ids
-
-GeneMap: TypeAlias = PathLike | pd.DataFrame | pd.Series | Mapping[str, str]
+from nbfast.io.files import Notes, plain_name
+from nbfast.io.gene_map import GeneMap, look_up
+from nbfast.io.values import as_numbers, cell_locator, check_amounts, check_ids, check_unique
 
 # The columns with the id, the estimated count, the abundance and the effective length.
 _COLUMNS = {
@@ -27,18 +23,20 @@ _COLUMNS = {
     "RSEM isoforms": ("transcript_id", "expected_count", "TPM", "effective_length"),
     "RSEM genes": ("gene_id", "expected_count", "TPM", "effective_length"),
 }
+_SAMPLE_HEADINGS = ("sample", "samplename", "sampleid")
 _SHORTEST = 1.0  # RSEM gives a length of 0 to whatever is shorter than a fragment; an offset needs more.
 
 
 @dataclass(frozen=True)
 class Quantification:
-    """One sample's file."""
+    """One sample's estimates."""
 
     path: Path
     tool: str
     ids: pd.Index
     values: np.ndarray  # count, abundance and length of each id
     genes: np.ndarray | None  # the gene of each id, if the file gives it
+    sample: str | None  # if the file names it
 
     @property
     def is_by_gene(self) -> bool:
@@ -55,21 +53,35 @@ class GeneEstimates:
     annotations: pd.DataFrame | None = None
 
 
-def read_quantification(table: TextTable) -> Quantification | None:
-    """Read a quantifier's file, or return None if the table is something else."""
+def read_quantifications(table: TextTable) -> list[Quantification]:
+    """Read a quantifier's file, or a long table of several. There are none if it is something else."""
     tool = next((tool for tool, names in _COLUMNS.items() if set(names) <= set(table.header)), None)
     if tool is None:
-        return None
+        return []
     id_column, *value_columns = (table.header.index(name) for name in _COLUMNS[tool])
     gene_columns = [i for i, name in enumerate(table.header) if name == "gene_id"]
-    frame = table.rows([id_column, *gene_columns])
+    sample_columns = [i for i, name in enumerate(table.header) if folded(name) in _SAMPLE_HEADINGS]
+    frame = table.rows([id_column, *gene_columns, *sample_columns])
     ids = stripped(frame[id_column])
     check_ids(ids, "id", table.path)
     locate = cell_locator(table.path, ids, _COLUMNS[tool][1:])
     values = as_numbers(frame[value_columns], locate, table.decimal).astype(float, copy=False)
     check_amounts(values, locate)
     genes = stripped(frame[gene_columns[0]]) if gene_columns else None
-    return Quantification(table.path, tool, pd.Index(ids), values, genes)
+    if genes is not None:
+        check_ids(genes, "gene", table.path)
+        check_no_dates(genes, table.path)
+    samples: dict[str | None, slice | np.ndarray] = {None: slice(None)}
+    if sample_columns:
+        names = stripped(frame[sample_columns[0]])
+        check_ids(names, "sample", table.path)
+        samples = dict(frame.groupby(names, sort=False).indices)
+    return [
+        Quantification(
+            table.path, tool, pd.Index(ids[rows]), values[rows], None if genes is None else genes[rows], name
+        )
+        for name, rows in samples.items()
+    ]
 
 
 def by_gene(
@@ -77,12 +89,13 @@ def by_gene(
 ) -> GeneEstimates:
     """Summarise `values`, which are counts, abundances and lengths by the ids of `first` and by sample."""
     counts, abundance, lengths = values
+    check_unique(first.ids, "id", first.path)
     if first.is_by_gene:
         return GeneEstimates(first.ids, counts, positive_lengths(lengths, notes))
     if first.tool == "RSEM isoforms":
         lengths = np.maximum(lengths, _SHORTEST)
     if tx2gene is not None:
-        described = _look_up(first, _gene_table(tx2gene, notes), notes)
+        described = look_up(first.ids, counts.sum(axis=1), first.path, tx2gene, notes)
     elif first.genes is not None:
         described = pd.DataFrame({"gene": first.genes})
     else:
@@ -122,66 +135,3 @@ def positive_lengths(lengths: np.ndarray, notes: Notes) -> np.ndarray:
         n_genes = is_zero.any(axis=1).sum()
         notes.warn(f"Raised effective lengths of 0 to 1 in {counted(n_genes, 'gene')}, to serve as offsets.")
     return np.where(is_zero, _SHORTEST, lengths)
-
-
-def _gene_table(tx2gene: GeneMap, notes: Notes) -> pd.DataFrame:
-    """The table as text, with None for an empty cell."""
-    if isinstance(tx2gene, Mapping | pd.Series):
-        tx2gene = pd.Series(tx2gene, dtype=object).rename_axis("transcript").reset_index(name="gene")
-    if isinstance(tx2gene, pd.DataFrame):
-        frame, names, place = tx2gene, [str(name) for name in tx2gene.columns], "tx2gene"
-    else:
-        table = load_table(existing(tx2gene), notes)
-        names, place = list(table.header), str(table.path)
-        # A header read as a row matches no transcript, so there is no need to know whether there is one.
-        frame = table.rows(range(len(names)), headerless=bool(names[0]))
-    if len(names) < 2 or frame.empty:
-        raise InputError(f"{place} needs rows with two columns: a transcript id and then a gene id.")
-    text = np.column_stack([stripped(column) for _, column in frame.items()])
-    text[(text == "") | (text == "NA")] = None
-    return pd.DataFrame(text, columns=names, dtype=object)
-
-
-def _look_up(first: Quantification, table: pd.DataFrame, notes: Notes) -> pd.DataFrame:
-    """Each transcript's gene, missing if it has none, and the gene's symbol if the table has that."""
-    ids, transcript_column = _best_match(first, table, notes)
-    names: Sequence[str] = list(table.columns)
-    others = [i for i in range(len(names)) if i != transcript_column and (i or names[i])]
-    gene_column = next((i for i in others if folded(names[i]).endswith("geneid")), (others or [0])[0])
-    kept = {"gene": gene_column} | {
-        names[i]: i for i in others if i != gene_column and names[i] in symbol_headings(names)
-    }
-    described = table.iloc[:, list(kept.values())].set_axis(list(kept), axis=1)
-    described.index = pd.Index(table.iloc[:, transcript_column])
-    described = described[~described.index.duplicated()].reindex(ids).reset_index(drop=True)
-    unknown = described["gene"].isna().to_numpy()
-    if unknown.all():
-        raise InputError(
-            f"tx2gene gives a gene for none of the transcripts in {first.path}, such as "
-            f"{listed(first.ids[:2])}. Its last row is {listed(table.iloc[-1])}. "
-            "Make it from the annotation that the index was built from."
-        )
-    if unknown.any():
-        notes.warn(
-            f"Dropped {unknown.sum():,} of {counted(len(ids), 'transcript')} that tx2gene lacks: "
-            f"{listed(first.ids[unknown], most=3)}."
-        )
-    return described
-
-
-def _best_match(first: Quantification, table: pd.DataFrame, notes: Notes) -> tuple[pd.Index, int]:
-    """The spelling of the ids, and the table's column, that match the most transcripts."""
-    best, most, cut_at = (first.ids, 0), 0, ""
-    for mark in ("", "|", "."):  # as written; without GENCODE's description; without the version
-        ids = pd.Index([name.partition(mark)[0] for name in first.ids]) if mark else first.ids
-        for position in range(table.shape[1]):
-            n_matched = ids.isin(table.iloc[:, position]).sum()
-            if n_matched > most:
-                best, most, cut_at = (ids, position), n_matched, mark
-            if most == len(ids):
-                break
-        if most == len(ids):
-            break
-    if cut_at:
-        notes.warn(f"Cut the transcript ids at the first {cut_at!r}, to match those in tx2gene.")
-    return best

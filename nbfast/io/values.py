@@ -13,12 +13,12 @@ import pandas as pd
 from nbfast.core.errors import InputError, listed
 from nbfast.core.levels import MISSING_MARKS
 from nbfast.io.delimited import stripped
+from nbfast.io.spelling import readings, respelled
 
 # Says where a value is, from its position in the array: "row 'g1', column 's2' of counts.csv".
 Locator = Callable[..., str]
 Labels: TypeAlias = Sequence[str] | np.ndarray | pd.Index
 
-_PLAIN_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|-?[Ii]nf"
 _LIKE_A_NUMBER = re.compile(r"[-+−(<>=\"'$€£\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%)\"$€£\s]*")
 _LARGEST_COUNT = 2**53  # Above this a float64 skips whole numbers.
 
@@ -38,20 +38,24 @@ def as_numbers(frame: pd.DataFrame, locate: Locator, decimal: str = ".") -> np.n
     is_parsed = [dtype.kind in "iuf" for dtype in frame.dtypes]
     if all(is_parsed):
         return frame.to_numpy()
+    texts = {i: pd.factorize(stripped(frame.iloc[:, i])) for i, parsed in enumerate(is_parsed) if not parsed}
+    plain = respelled({cell for _, cells in texts.values() for cell in cells}, decimal)
+    plain |= dict.fromkeys(MISSING_MARKS, "nan")
     numbers = np.empty(frame.shape, order="F")
     for position, (_, column) in enumerate(frame.items()):
         if is_parsed[position]:
             numbers[:, position] = column
             continue
-        text = pd.Series(stripped(column), dtype=object)
-        pointed = text.str.replace(decimal, ".")
-        numbers[:, position] = pointed.where(pointed.str.fullmatch(_PLAIN_NUMBER), np.nan).astype(float)
-        unreadable = np.flatnonzero(np.isnan(numbers[:, position]) & ~text.isin(MISSING_MARKS))
-        if unreadable.size:
-            raise InputError(
-                f"{text[unreadable[0]]!r:.60} in {locate(unreadable[0], position)} is not a number. "
-                f"Write it with no thousands separator or unit, and {decimal!r} as the decimal mark."
-            )
+        codes, cells = texts[position]
+        for code, cell in enumerate(cells):
+            if cell not in plain:
+                meanings = " or ".join(readings(cell).values())
+                raise InputError(
+                    f"{cell!r:.60} in {locate(np.argmax(codes == code), position)} "
+                    f"{f'could be {meanings}' if meanings else 'is not a number'}. "
+                    f"Write it with no thousands separator or unit, and {decimal!r} as the decimal mark."
+                )
+        numbers[:, position] = np.array([float(plain[cell]) for cell in cells])[codes]
     return numbers
 
 

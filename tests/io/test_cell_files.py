@@ -58,6 +58,78 @@ def test_10x_v2_folder(write, tmp_path, prefix):
     assert list(read_counts(matrix).var["symbol"]) == ["X", "X", "Z"]
 
 
+TURNED = "%%MatrixMarket matrix coordinate real general\n2 3 4\n1 1 1\n1 3 7\n2 3 3\n2 2 25\n"
+
+
+@pytest.mark.parametrize(
+    "matrix",
+    [
+        MTX.replace("integer", "unsigned-integer"),
+        MTX.replace("matrix coordinate", "Matrix\tCoordinate"),
+        "%%MatrixMarket matrix array integer general\n3 2\n1\n0\n7\n0\n25\n3\n",
+        TURNED,
+    ],
+)
+def test_forms_of_matrix_market(write, matrix):
+    assert_counts(read_counts(write_v2(write, "", matrix)))
+
+
+@pytest.mark.parametrize(
+    "genes",
+    [
+        "gene_id\tgene_name\n007\tX\nNA\tX\ng3\tZ\n",
+        "symbol\tid\tchromosome\nX\t007\t1\nX\tNA\t1\nZ\tg3\t2\n",
+        '"V1"\t"V2"\n"1"\t"007"\t"X"\n"2"\t"NA"\t"X"\n"3"\t"g3"\t"Z"\n',
+        "\tgene_symbols\n007\tX\nNA\tX\ng3\tZ\n",
+    ],
+)
+def test_lists_with_headers(write, genes):
+    matrix = write_v2(write, "", barcodes=f"x\n{A}\n{C}\n")
+    write("genes.tsv", genes)
+    assert_counts(cells := read_counts(matrix))
+    assert list(cells.var["symbol"]) == ["X", "X", "Z"]
+
+
+def test_starsolo(write, tmp_path):
+    write_v2(write, "", MTX.replace("25", "20"))
+    assert_counts(read_counts(write("UniqueAndMult-EM.mtx", MTX.replace("25", "24.6"))))
+    assert read_counts(tmp_path).X[1, 1] == 20
+
+
+def write_alevin(write, entries, genes, n_columns):
+    write("alevin/quants_mat_rows.txt", f"{A}\n{C}\n")
+    write("alevin/quants_mat_cols.txt", genes.replace(" ", "\n") + "\n")
+    banner = TURNED.split("\n")[0]
+    write("alevin/quants_mat.mtx", "\n".join([banner, f"2 {n_columns} {len(entries)}", *entries, ""]))
+
+
+def test_alevin_fry_has_cells_in_rows(write, tmp_path):
+    write_alevin(write, ["1 2 4.9"], "g1 g2", 2)
+    assert read_counts(tmp_path).X.toarray().tolist() == [[0, 5], [0, 0]]
+    write_alevin(write, ["1 1 1", "1 3 7", "2 3 3", "2 2 25"], "007 NA g3", 3)
+    assert_counts(read_counts(tmp_path))
+
+
+@pytest.mark.parametrize("genes", ["007 NA g3", "007 NA g3 007-U NA-U g3-U 007-A NA-A g3-A"])
+def test_alevin_fry_by_splicing(write, tmp_path, genes):
+    write_alevin(write, ["1 1 1", "1 9 7", "2 6 3", "2 2 20", "2 5 4", "2 8 1"], genes, 9)
+    assert_counts(cells := read_counts(tmp_path))
+    assert [cells.layers[name][1, 1] for name in ("spliced", "unspliced", "ambiguous")] == [20, 4, 1]
+
+
+def test_kallisto_bustools(write):
+    write("cells_x_genes.barcodes.txt", f"{A}\n{C}\n")
+    write("cells_x_genes.genes.txt", "007\nNA\ng3\n")
+    assert_counts(read_counts(write("cells_x_genes.mtx", TURNED)))
+
+
+def test_sparse_dge(write):
+    names = f"%%GENES\t007\tNA\n%%GENES\tg3\n%%CELL_BARCODES\t{A}\t{C}\n"
+    sparse = write("r1.dge.txt.gz", MTX.replace("%\n", names).replace(" ", "\t"))
+    assert_counts(read_counts(sparse))
+    assert read_counts([sparse, write("r2.dge.txt", f"GENE\t{A}\ng3\t2\ng4\t5\n")]).n_vars == 4
+
+
 def test_10x_v3_keeps_gene_expression(write, tmp_path):
     write("v3/matrix.mtx.gz", MTX)
     write("v3/barcodes.tsv.gz", f"{A}\n{C}\n")
@@ -88,6 +160,7 @@ def test_10x_v2_h5_genomes(tmp_path):
         ({"matrix": MTX.replace("25", "2x5")}, "damaged"),
         ({"matrix": MTX.replace("general", "symmetric")}, "general"),
         ({"barcodes": f"{A}\n"}, "2 cells"),
+        ({"barcodes": f"{A}\n{C}\nG\n"}, "lists that go with it"),
         ({"barcodes": f"{A}\n{A}\n"}, "same barcode"),
     ],
 )
@@ -150,6 +223,8 @@ def test_dge_is_known_by_its_mark_or_among_its_metrics(write, tmp_path):
         (WIDE.replace(C, A), "same barcode"),
         (WIDE.split("\n")[0], "no rows"),
         (LONG + f"{A}\tg3\t1\n", "'g3' .* twice"),
+        (WIDE.replace("g3", "2-Sep"), "spreadsheet"),
+        (WIDE.replace("007\t1", "007\t1\t1\t1"), "row '007' .* more than"),
         (LONG + "AAA", "lacks its cell or its gene"),
     ],
 )
@@ -163,3 +238,20 @@ def test_several_runs_are_pooled(write):
     assert list(cells.obs_names) == [f"{A}_r1", f"{C}_r1", f"{A}_r2"]
     assert list(cells.obs["sample"]) == ["r1", "r1", "r2"]
     assert cells[:, ["007", "g3", "g4"]].X.toarray().tolist() == [[1, 7, 0], [0, 3, 0], [0, 2, 5]]
+
+
+def test_pooled_files_keep_the_genes_that_none_has_filtered_out(write, tmp_path):
+    whole = read_counts(write_v2(write, ""))
+    whole.obs["sample"] = ["p1", "p2"]
+    whole.write_h5ad(tmp_path / "a.h5ad")
+    whole[:, ["g3", "007"]].copy().write_h5ad(tmp_path / "b.h5ad")
+    dge = write("c.dge.txt", f"GENE\t{A}\ng3\t2\ng4\t5\n")
+    cells = read_counts([tmp_path / "a.h5ad", tmp_path / "b.h5ad", dge])
+    assert cells.to_df().to_dict("list") == {"007": [1, 0, 1, 0, 0], "g3": [7, 3, 7, 3, 2]}
+    assert list(cells.obs["sample"]) == list("aabbc")
+    assert list(cells.obs["original_sample"][:4]) == ["p1", "p2"] * 2
+
+
+def test_pooled_files_without_a_shared_gene(write):
+    with pytest.raises(InputError, match="no gene id in common"):
+        read_counts([write("r1.dge.txt", WIDE), write("r2.dge.txt", f"GENE\t{A}\ng4\t5\n")])

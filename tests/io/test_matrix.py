@@ -37,6 +37,8 @@ SAME_TABLE = {
     "empty first column": "," + CLEAN.replace("\n", "\n,"),
     "whole floats": CLEAN.replace("20", "2e+01").replace(",3", ",3.0"),
     "decimal commas": CLEAN.replace(",", ";").replace("20", "20,0"),
+    "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "Windows-1252": ("Zählung\n" + CLEAN).encode("cp1252"),
     "totals": "gene,a,b,Total\n007,1,20,21\nNA,0,3,3\n1e5,5,6,11\nTotal,6,29,35\n",
     "annotations": "gene,entrez id,a,Start,b,note\n007,9,1,4,20,x\nNA,8,0,4,3,\n1e5,,5,4,6,y\n",
     "hashes": ",hash,a,b\n007,81e3104049863b72,1,20\n,,,\nNA,ab,0,3\n1e5,cd,5,6\n",
@@ -70,6 +72,17 @@ def test_workbook(tmp_path):
     book.save(tmp_path / "counts.xlsx")
     with pytest.raises(InputError, match=r"1 gene name into dates .* '2024-09-02'"):
         read_counts(tmp_path / "counts.xlsx")
+
+
+@pytest.mark.parametrize("separator", ["\t", ";"])
+@pytest.mark.parametrize("mark", [" ", "\u202f", "'", ",", "."])
+def test_thousands_that_can_be_nothing_else(write, separator, mark):
+    text = "gene;a;b\ng1;70_455;1_234_567\ng2;12_000;3\n".replace("_", mark).replace(";", separator)
+    if (separator, mark) in (("\t", "."), (";", ",")):  # These are decimal marks.
+        with pytest.raises(InputError, match="thousands separator"):
+            read_counts(write("counts.txt", text))
+    else:
+        assert read_counts(write("counts.txt", text)).to_numpy().tolist() == [[70455, 1234567], [12000, 3]]
 
 
 def test_featurecounts(write, caplog):
@@ -161,8 +174,12 @@ MANY_ROWS = "gene,a,b\n" + "".join(f"g{i},1,2\n" for i in range(99))
         ("sample,condition\na,x\nb,y\n", "no column of counts"),
         ("gene,a,b\n", "no rows"),
         ("", "is empty"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-        (CLEAN.replace("NA", "Nä").encode("latin-1"), "UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "UTF-8"),
+        (CLEAN.encode() + b"\x81\x8d", "UTF-8"),
+        (
+            "gene;a;b\ng1;1;12.000\ng2;2;3\n",
+            r"'12\.000' in row 'g1', column 'b' .* could be 12\.000 or 12000",
+        ),
         (CLEAN.replace("20", "2\0"), "damaged"),
         (SAME_TABLE["GCT 1.2"].removesuffix("1e5\t3\t5\t6\n"), "declares 3 rows"),
         ("Status\ta.bam\nAssigned\t5\n", "featureCounts' summary"),
@@ -199,6 +216,7 @@ def test_bad_source(source, message):
 def test_text_table_needs_no_heavy_import(write):
     code = (
         "import sys; from nbfast.io.counts import read_counts; read_counts(sys.argv[1]); "
-        "sys.exit(str({'scipy', 'anndata', 'h5py', 'openpyxl'} & set(sys.modules) or '') or 0)"
+        "sys.exit(str({'scipy', 'anndata', 'h5py', "
+        "'openpyxl', 'charset_normalizer'} & set(sys.modules) or '') or 0)"
     )
     subprocess.run([sys.executable, "-c", code, write("counts.csv", CLEAN)], check=True)

@@ -66,6 +66,14 @@ def test_plain_table_wins_and_keeps_its_columns(write, files):
     assert metrics.loc["CC"].to_dict() == {"reads": 5.5, "alignment_rate": 0.6, "run": "01"}
 
 
+def test_german_spreadsheet_with_a_total(write):
+    text = "cell;reads;alignment_rate\nAA;70.455;0,855\nCC;12.000;0,5\nTotal;82.455;\n"
+    assert read_metrics(write("m.csv", text)).to_dict("index") == {
+        "AA": {"reads": 70455, "alignment_rate": 0.855},
+        "CC": {"reads": 12000, "alignment_rate": 0.5},
+    }
+
+
 def test_files_of_one_kind_share_out_the_cells(write, files):
     assert len(read_metrics([files["histogram"], write("a.txt", "5\tTT\n1\tGG\n")])) == 4
     with pytest.raises(InputError, match="different reads for 'GG'"):
@@ -79,6 +87,8 @@ def test_files_of_one_kind_share_out_the_cells(write, files):
         (FILES["summary"].split("\t40")[0], "incomplete"),
         ("cell,reads\nAA,1\nAA,2\n", "same barcode"),
         ("cell,reads\nAA,many\n", "'many' in row 'AA', column 'reads'"),
+        ("cell;reads\nAA;70.455\nCC;12\n", r"could be 70\.455 or 70455"),
+        ("cell\treads\nAA\t70.455\nCC\t12\n", r"could be 70\.455 or 70455"),
         ("cell,depth\nAA,1\n", "no metrics"),
     ],
 )

@@ -20,6 +20,8 @@ EXPECTED = pd.DataFrame(
         CLEAN.rstrip(),
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace(",", " ,\u00a0"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "sep=,\n" + CLEAN,
@@ -68,9 +70,16 @@ def test_one_word_above_two_columns(write, text):
         (["1.1", "1.10"], None),
         (["+1", "2"], None),
         (["9" * 20, "1"], None),
-        (["nan", "inf"], None),
+        (["inf", "2"], None),
+        (['"7,5"', "8"], [7.5, 8]),
+        (['"7,5"', "8.25"], [7.5, 8.25]),
+        (['"7,5"', '"1,234"'], [7.5, 1.234]),
+        (['"0,125"', "8"], [0.125, 8]),
+        (["1.234", "8"], [1.234, 8]),
+        (['"1,234,567"', '"1,234"'], [1234567, 1234]),
+        (["1 234", "8"], [1234, 8]),
         (["TRUE", "FALSE"], None),
-        (["N/A", "null"], None),
+        (["None", "unknown"], None),
     ],
 )
 def test_numbers_only_where_no_spelling_is_lost(write, cells, expected):
@@ -79,8 +88,30 @@ def test_numbers_only_where_no_spelling_is_lost(write, cells, expected):
     assert type(column[0]) is type((expected or cells)[0])
 
 
+@pytest.mark.parametrize(
+    ("separator", "cells"), [("\t", ["1,234", "8"]), ("\t", ["1,234", "0.5"]), (";", ["1.234", "8"])]
+)
+def test_what_could_be_thousands_stays_text(write, separator, cells):
+    text = "id;x\na;{}\nb;{}\n".replace(";", separator).format(*cells)
+    assert list(read_samples(write("s.txt", text))["x"]) == cells
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-32"])
+@pytest.mark.parametrize("label", ["5µM", "é", "37°C", "€5", "Müller", "a–b", "ÄÖÜ"])
+def test_one_letter_in_any_usual_encoding(write, encoding, label):
+    assert read_samples(write("s.csv", f"id,x\na,{label}\n".encode(encoding)))["x"][0] == label
+
+
+def test_spreadsheet_errors_are_missing_and_remembered(write):
+    sheet = read_samples(write("s.csv", "id,group,age,x\na,#N/A,3,\nb,u,#DIV/0!,1\nc,n/a,5,2\n"))
+    assert list(sheet["group"].dropna()) == ["u"]
+    assert list(sheet["age"].dropna()) == [3, 5]
+    assert sheet.attrs["missing_marks"] == {"group": ("#N/A", "n/a"), "age": ("#DIV/0!",)}
+
+
 def test_ids_keep_their_zeros(write):
     assert list(read_samples(write("s.csv", "id,x\n1.10,a\n1.20,b\n"))["id"]) == ["1.10", "1.20"]
+    assert list(read_samples(write("s.csv", "id,x\n1 100,a\n2,b\n"))["id"]) == ["1 100", "2"]
 
 
 def test_a_sample_may_be_called_total(write):
@@ -88,8 +119,8 @@ def test_a_sample_may_be_called_total(write):
 
 
 def test_a_slip_among_numbers_is_pointed_out(write, caplog):
-    assert read_samples(write("s.csv", "id,age\na,31\nb,n/a\nc,45\n"))["age"][0] == "31"
-    assert "because of 'n/a'" in caplog.text
+    assert read_samples(write("s.csv", "id,age\na,31\nb,old\nc,45\n"))["age"][0] == "31"
+    assert "because of 'old'" in caplog.text
 
 
 def test_missing_values(write):

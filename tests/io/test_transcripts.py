@@ -16,7 +16,9 @@ SALMON = "Name\tLength\tEffectiveLength\tTPM\tNumReads\nt1.1\t9\t100\t1\t1.25\nt
 @pytest.mark.parametrize("tool", ["salmon", "kallisto", "rsem"])
 def test_equals_tximport(tool):
     expected = pd.read_csv(REFERENCE / "expected.tsv", sep="\t", index_col=["tool", "gene"]).loc[tool]
-    table = read_counts(REFERENCE / tool, tx2gene=REFERENCE / "tx2gene.tsv")
+    tx2gene = pd.read_csv(REFERENCE / "tx2gene.tsv", sep="\t", header=None)
+    # Of a transcript's two genes, tximport takes the first.
+    table = read_counts(REFERENCE / tool, tx2gene=tx2gene.drop_duplicates(0))
     assert list(table) == list(table.lengths) == ["a", "b", "c"]
     assert list(table.index) == list(table.lengths.index) == list(expected.index)
     np.testing.assert_array_equal(table, expected.filter(like="count"))
@@ -46,6 +48,14 @@ def test_rsem_genes_pass_through_with_positive_lengths(write):
         "GENEID,TXNAME\n007,t1.1\n007,t2.1\n",
         '"","TXNAME","GENEID"\n"1","t1.1","007"\n"2","t2.1","007"\n',
         "t1,007\nt2,007\n",
+        "t1.4,007\nt2.1,007\n",
+        "t1.1|x,007\nt2.1|y,007\n",
+        "t1.1,007\nt1.1,007\nt2.1,NA\nt2.1,007\nt9,g1\nt9,g2\n",
+        "Transcript stable ID,Transcript stable ID version,Gene stable ID\nt1,t1.1,007\nt2,t2.1,007\n",
+        "Gene stable ID,Gene stable ID version,Transcript stable ID\n007,007.1,t1\n007,007.1,t2\n",
+        "t1,t1.1,007\nt2,t2.1,007\n",
+        "tx,length,gene\nt1.1,5,007\nt2.1,6,007\n",
+        pd.DataFrame({"gene": "007"}, index=["t1.1", "t2.1"]),
         {"t1.1": "007", "t2.1": "007"},
         pd.DataFrame({"tx": ["t1.1", "t2.1"], "gene": "007"}),
     ],
@@ -55,6 +65,45 @@ def test_forms_of_tx2gene(write, tx2gene):
     table = read_counts(write("a/quant.sf", SALMON), tx2gene=given)
     assert table.to_dict() == {"a": {"007": 4}}
     assert table.lengths.loc["007", "a"] == 175
+
+
+def salmon(*ids):
+    return SALMON.split("\n")[0] + "".join(f"\n{name}\t9\t100\t1\t{2**i}" for i, name in enumerate(ids))
+
+
+@pytest.mark.parametrize("text", ["A.1,A\nB.1,B\nC.1,C\n", "A,A.1\nB,B.1\nC,C.1\n"])
+def test_genes_named_like_their_transcripts_stay_the_genes(write, text):
+    table = read_counts(write("a/quant.sf", salmon("A.1", "A.2", "B.1", "C.1")), tx2gene=write("m.csv", text))
+    assert table["a"].to_dict() == {"A": 1, "B": 4, "C": 8}
+    assert any("genes from column" in note and "('A')" in note for note in table.notes)
+
+
+def test_versions_in_tx2gene_only(write):
+    table = read_counts(write("a/quant.sf", salmon("t1", "t2")), tx2gene={"t1.3": "g1", "t2.11": "g2"})
+    assert table["a"].to_dict() == {"g1": 1, "g2": 2}
+
+
+def test_number_that_tells_transcripts_apart_is_no_version(write):
+    tx2gene = {"t.1": "g1", "t.2": "g2", "u": "g3"}
+    assert read_counts(write("a/quant.sf", salmon("t.3", "u")), tx2gene=tx2gene)["a"].to_dict() == {"g3": 2}
+
+
+def test_genes_with_the_ids_of_their_transcripts(write):
+    tx2gene = write("m.tsv", "Y1\tY1\tA\nY2\tY2\tA\n")
+    assert list(read_counts(write("a/quant.sf", salmon("Y1", "Y2")), tx2gene=tx2gene).index) == ["Y1", "Y2"]
+
+
+def test_long_table_equals_a_file_for_each_sample(write):
+    files = {path.name[0]: pd.read_csv(path, sep="\t") for path in sorted((REFERENCE / "rsem").iterdir())}
+    long = pd.concat(files, names=["sample_name", None]).reset_index(level=0)
+    path = write("rsem.merged.isoforms_long.tsv", long.to_csv(sep="\t", index=False))
+    table, expected = read_counts(path), read_counts(REFERENCE / "rsem")
+    assert table.to_dict("split") == expected.to_dict("split")
+    pd.testing.assert_frame_equal(table.lengths, expected.lengths)
+    with pytest.raises(InputError, match="names its own samples"):
+        read_counts({"x": path})
+    with pytest.raises(InputError, match=r"sample 'c' of .* lacks 1 id"):
+        read_counts(write("cut.tsv", long[:-1].to_csv(sep="\t", index=False)))
 
 
 def test_gencode_ids_and_tx2gene_in_the_folder(write, tmp_path):
@@ -70,6 +119,15 @@ def test_gencode_ids_and_tx2gene_in_the_folder(write, tmp_path):
     [
         (SALMON, None, "give tx2gene"),
         (SALMON, {"other": "g"}, r"none of the transcripts .* 't1\.1'"),
+        (SALMON.replace("1.25", "0.05"), {"t1.1": "g"}, r"only 2% of the reads.* 't2\.1'"),
+        (SALMON, pd.DataFrame([["t1.1", "g1"], ["t1.1", "g2"]]), r"'g1', 'g2' for 't1\.1'"),
+        (
+            SALMON,
+            pd.DataFrame({"tx_id": ["t1", "t2"], "tx_id_version": ["t1.1", "t2.1"]}),
+            "no column of genes",
+        ),
+        (SALMON, {"t1.1": "1-Mar", "t2.1": "ACTB"}, "spreadsheet"),
+        (SALMON + SALMON.split("\n")[1], {"t1.1": "g"}, "same id"),
         (SALMON[:-8], {"t1.1": "g"}, r"no value in row 't2\.1'"),
     ],
 )
