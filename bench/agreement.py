@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -19,22 +20,32 @@ def tables(bench: Bench) -> Iterator[tuple[str, str]]:
 
 
 def _bulk_rows(bench: Bench) -> Iterator[dict[str, object]]:
-    for name, options in [*BULK_SETS.items(), ("nivolumab", PAIRED)]:
+    fits = [*BULK_SETS.items(), ("nivolumab", PAIRED)]
+    for name, options in [*fits, *((name, _other_test(options)) for name, options in fits)]:
         data = real_bulk(bench.data, name)
         if data is None:
             continue
         job = bench.write_job("deseq", data, options)
         reference = bench.run("R", job, timed=False)
         # PyDESeq2 has no likelihood ratio test, and would take hours over the paired design.
-        for tool in ("nbfast",) if "reduced" in options or options is PAIRED else ("nbfast", "PyDESeq2"):
+        has_peer = "contrast" in options and "reduced" not in options and options is not PAIRED
+        for tool in ("nbfast", "PyDESeq2") if has_peer else ("nbfast",):
             outcome = reference and bench.run(tool, job, timed=False)
             if reference is not None and outcome is not None:
                 errors = table_errors(outcome.table(), reference.table(), "reduced" not in options)
                 yield {
                     "Data": f"{name}, `{options['design']}`" if tool == "nbfast" else "",
+                    "Test": "LRT" if "reduced" in options else "Wald",
                     "Tool": tool,
                     **errors,
                 }
+
+
+def _other_test(options: dict[str, Any]) -> dict[str, Any]:
+    """Swap the likelihood ratio test for Wald's, or Wald's for a test of the design's last term."""
+    if "reduced" in options:
+        return {"design": options["design"]}
+    return options | {"reduced": options["design"].rpartition(" + ")[0] or "~ 1"}
 
 
 def _cell_rows(bench: Bench) -> Iterator[dict[str, object]]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import nbfast
+from nbfast.bulk.hypotheses import NULLS
 
 FOLDER = Path(__file__).parent / "reference" / "deseq"
 
@@ -69,6 +70,11 @@ class Stored:
             "weights_t": {**weighted, **never_replace},
             "weights_beta_prior": {**weighted, "beta_prior": True},
             "use_t": never_replace,
+            "threshold_t": never_replace,
+            "other_levels_weights": weighted,
+            "min_mu": {**never_replace, "min_mu": 1e-6},
+            "min_mu_lrt": {**never_replace, "min_mu": 1e-6, "reduced": self.reduced},
+            "total": {"size_factors": "total"},
             "replace_from_3": {"min_replicates_for_replace": 3},
             "never_replace": never_replace,
             "beta_prior": {"beta_prior": True},
@@ -90,10 +96,9 @@ class Stored:
             "by_lists": {"contrast": ([names[-1]], [names[-2]])},
             "normal_by_levels": {"shrink": "normal"},
             "normal_by_name": {"contrast": names[-1], "shrink": "normal"},
-            "threshold_greaterAbs": {"lfc_threshold": 0.4, "alternative": "greaterAbs2014"},
-            "threshold_lessAbs": {"lfc_threshold": 0.4, "alternative": "lessAbs"},
-            "threshold_greater": {"lfc_threshold": 0.4, "alternative": "greater"},
-            "threshold_less": {"lfc_threshold": 0.4, "alternative": "less"},
+            **{f"threshold_{name}": {"lfc_threshold": 0.4, "alternative": name} for name in NULLS},
+            "threshold_t": {"lfc_threshold": 0.4, "use_t": True},
+            "at_last_level": {"at": {"strain": "wt"}},
             "cooks_given": {"cooks_cutoff": 0.7},
             "cooks_off": {"cooks_cutoff": False},
             "filter_off": {"independent_filtering": False},
@@ -105,6 +110,8 @@ class Stored:
             options |= {
                 "reversed": {"contrast": (factor, below, above)},
                 "other_levels": others,
+                "other_levels_weights": others,
+                **{f"other_levels_{n}": {**others, "lfc_threshold": 0.4, "alternative": n} for n in NULLS},
                 "other_levels_beta_prior": others,
                 "other_levels_normal": {**others, "shrink": "normal"},
             }

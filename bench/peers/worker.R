@@ -15,7 +15,7 @@ read_inputs <- function() {
   values <- function(name, type) readBin(path(paste0(name, ".bin")), type, file.size(path(paste0(name, ".bin"))) / 4)
   table <- read.csv(path("table.csv"))
   for (name in names(Filter(is.character, table))) {
-    table[[name]] <- factor(table[[name]], sort(unique(table[[name]]), method = "radix"))
+    table[[name]] <- factor(table[[name]], unique(table[[name]][order(tolower(table[[name]]), method = "radix")]))
   }
   rownames(table) <- labels[[2]]
   inputs <- list(table = table)

@@ -70,7 +70,6 @@ def cooks_distances(
     strata: object,
     method: object,
     beta: np.ndarray,
-    min_centre: float,
     leverage_beta: np.ndarray,
     alpha: np.ndarray,
     distances_out: np.ndarray,

@@ -1,6 +1,7 @@
 # Cook's distances, with DESeq2's robust moment estimate of the dispersion.
 
 cdef double MIN_ROBUST_DISPERSION = 0.04
+cdef double NO_FLOOR = 1e-300  # A mean of 0 would leave a residual undefined.
 
 
 cdef void sort_lanes(vec* values, int n) noexcept nogil:
@@ -75,7 +76,7 @@ cdef inline void find_leverages(Solver* solver, const Layout* layout) noexcept n
 
 cdef void cooks_task(
     const Block* block, Span genes, double* scratch, const Method* method, const double* beta,
-    double min_centre, const double* leverage_beta, const double* alphas, double[:, ::1] distances_out,
+    const double* leverage_beta, const double* alphas, double[:, ::1] distances_out,
 ) noexcept nogil:
     cdef Lanes lanes
     cdef vec alpha = splat(1.0), robust, mu, leverage, residual
@@ -96,16 +97,16 @@ cdef void cooks_task(
         find_levels(&lanes, block)
         for stratum in range(block.layout.n_strata):
             for j in range(block.stratum_start[stratum], block.stratum_start[stratum + 1]):
-                mu = vmax(splat(min_centre), lanes.level[stratum] * lanes.factor[j])
+                mu = vmax(splat(NO_FLOOR), lanes.level[stratum] * lanes.factor[j])
                 residual = pearson(lanes.y[j], mu, robust, 0.0)
                 write_run(&lanes, residual * residual * lanes.spare[j], &distances_out[block.samples[j], 0])
 
 
 def cooks_distances(
-    block, strata, method, const double[:, ::1] beta, double min_centre, const double[:, ::1] leverage_beta,
+    block, strata, method, const double[:, ::1] beta, const double[:, ::1] leverage_beta,
     const double[::1] alpha, double[:, ::1] distances_out, int threads,
 ):
-    """Write samples by genes. Means come from beta, raised to min_centre, and leverages from the other."""
+    """Write samples by genes. Means come from beta, and leverages from the other."""
     cdef Block data = read_block(block, strata)
     cdef Method settings = read_method(method)
     cdef double[:, ::1] scratch = lanes_scratch(&data, threads)
@@ -113,5 +114,5 @@ def cooks_distances(
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         cooks_task(
             &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &settings, &beta[0, 0],
-            min_centre, &leverage_beta[0, 0], &alpha[0], distances_out,
+            &leverage_beta[0, 0], &alpha[0], distances_out,
         )

@@ -1,6 +1,5 @@
 # The Cox-Reid adjusted likelihood in t = ln alpha at fixed means, with a normal prior on t.
 
-cdef double MIN_MEAN = 0.5
 cdef double COX_REID_MIN_WEIGHT = 0.01
 
 
@@ -41,7 +40,7 @@ cdef inline Objective adjusted_likelihood(
     cdef Solver* solver = &lanes.solver
     cdef vec alpha = vexp(t), r = reciprocal(alpha)
     cdef vec loss = splat(0.0), by_r = splat(0.0), weight = splat(1.0), level, mu, first, second, fisher
-    cdef vec squares = splat(0.0)
+    cdef vec squares = splat(0.0), min_mu = splat(block.min_mu)
     cdef Term term
     cdef CoxReid adjustment
     cdef Objective gamma
@@ -53,7 +52,7 @@ cdef inline Objective adjusted_likelihood(
         for j in range(block.stratum_start[stratum], block.stratum_start[stratum + 1]):
             if weighted:
                 weight = lanes.weight[j]
-            mu = vmax(splat(MIN_MEAN), level * lanes.factor[j])
+            mu = vmax(min_mu, level * lanes.factor[j])
             term = nb_term(weight * lanes.y[j], weight, mu, alpha, r)
             loss += term.loss
             by_r += theta_score(&term, weight, alpha)

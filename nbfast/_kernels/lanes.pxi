@@ -5,6 +5,8 @@ cdef struct Block:
     # See bulk.block.Block.
     Py_ssize_t n_genes, n_samples
     const int* counts
+    const long long* large_counts  # in their place, when one needs more than 32 bits
+    double min_mu
     const double* factors
     const double* log_factors
     const double* weights
@@ -15,10 +17,18 @@ cdef struct Block:
 
 
 cdef Block read_block(block, strata):
-    cdef const int[:, ::1] counts = block.counts
-    cdef const int* first = &counts[0, 0] if counts.shape[0] else NULL
+    cdef const int[:, ::1] counts
+    cdef const long long[:, ::1] large_counts
+    cdef const int* first = NULL
+    cdef const long long* first_large = NULL
+    if len(block.counts) and block.counts.itemsize == sizeof(int):
+        counts = block.counts
+        first = &counts[0, 0]
+    elif len(block.counts):
+        large_counts = block.counts
+        first_large = &large_counts[0, 0]
     return Block(
-        counts.shape[0], counts.shape[1], first,
+        block.counts.shape[0], block.counts.shape[1], first, first_large, block.min_mu,
         table(block.factors), table(block.log_factors), table(block.weights), len(block.factors) > 1,
         ints(strata.samples), ints(strata.start), read_layout(strata.layout),
     )
@@ -90,9 +100,13 @@ cdef inline int refill(Lanes* lanes, const Block* block, int free) noexcept nogi
         lanes.gene[lane] = lanes.waiting.start
         row = lanes.waiting.start * n_samples
         lanes.waiting.start += 1
-        counts = block.counts + row
-        for j in range(n_samples):
-            put(&y[j], chosen, counts[samples[j]])
+        if block.counts != NULL:
+            counts = block.counts + row
+            for j in range(n_samples):
+                put(&y[j], chosen, counts[samples[j]])
+        else:
+            for j in range(n_samples):
+                put(&y[j], chosen, block.large_counts[row + samples[j]])
         if block.factors_by_gene:
             put_samples(lanes.factor, chosen, block, block.factors + row)
             put_samples(lanes.log_factor, chosen, block, block.log_factors + row)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 
 import numpy as np
 
@@ -65,9 +66,12 @@ def apeglm(
 
 def _with_coefficient(design: Design, contrast: Contrast) -> tuple[np.ndarray, int, float]:
     """Return an equivalent design matrix, and the column whose coefficient is unit × the contrast."""
-    if contrast.levels is not None and contrast.coefficient is None:
-        design = design.relevel(contrast.levels[0], contrast.levels[2])
-        contrast = resolve_contrast(design, contrast.levels)
+    if contrast.levels and contrast.coefficient is None:
+        # As R's users would, make the baseline the reference, if that is possible and is the same comparison.
+        with suppress(InputError):
+            if resolve_contrast(design, contrast.levels).label == contrast.label:
+                other = design.relevel(contrast.levels[0], contrast.levels[2])
+                design, contrast = other, resolve_contrast(other, contrast.levels)
     sizes = np.abs(contrast.vector)
     sizes[0] *= not design.has_intercept
     if not sizes.any():

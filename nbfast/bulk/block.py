@@ -15,6 +15,7 @@ from nbfast.core.runner import Runner, joined, split_evenly
 
 Result = TypeVar("Result")
 
+MIN_MU = 0.5  # DESeq2's default
 # A block takes about 0.05 s through a stage. It is still several genes for each of a few threads' lanes
 # at the limit on samples.
 COUNTS_PER_BLOCK = 2_000_000
@@ -26,12 +27,13 @@ OPERATIONS_PER_COUNT = 30  # A count's logarithms take as long as this many step
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Dense int32 counts of some genes. `factors` has one row, or one for each gene."""
+    """Dense counts of some genes, int32 or int64. `factors` has one row, or one for each gene."""
 
     counts: np.ndarray
     factors: np.ndarray
     log_factors: np.ndarray
     weights: np.ndarray | None
+    min_mu: float = MIN_MU  # the floor under fitted means
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -42,6 +44,7 @@ class Block:
             _rows(self.factors, genes),
             _rows(self.log_factors, genes),
             None if self.weights is None else self.weights[genes],
+            self.min_mu,
         )
 
     def with_weights(self, weights: np.ndarray | None) -> Block:
@@ -73,6 +76,7 @@ class Data:
     factors: np.ndarray
     weights: np.ndarray | None = None
     replacements: Replacements | None = None  # sorted by row
+    min_mu: float = MIN_MU
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -88,7 +92,8 @@ class Data:
             found = rows[place] == row
             counts[place[found], sample[found]] = value[found]
         factors = _rows(self.factors, rows)
-        return Block(counts, factors, np.log(factors), None if self.weights is None else self.weights[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(counts, factors, np.log(factors), weights, self.min_mu)
 
     def _distinct(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Find one of each set of genes with equal counts, and for every gene the number of its set.
@@ -96,10 +101,11 @@ class Data:
         With few samples many low genes are equal, and they take the most steps. None if too few are.
         """
         is_plain = len(self.factors) == 1 and self.weights is None and self.replacements is None
-        if not is_plain or isinstance(self.counts, Compressed) or self.shape[1] > MOST_SAMPLES_FOR_TWINS:
+        is_packable = isinstance(self.counts, np.ndarray) and self.counts.dtype == np.int32
+        if not (is_plain and is_packable) or self.shape[1] > MOST_SAMPLES_FOR_TWINS:
             return None
         keys = np.empty(len(rows), np.int64)
-        matrices.pack_rows(self.counts, rows, keys)
+        matrices.pack_rows(np.asarray(self.counts), rows, keys)
         small = np.flatnonzero(keys >= 0)
         small = small[np.argsort(keys[small])]
         is_first = np.diff(keys[small], prepend=-1) != 0

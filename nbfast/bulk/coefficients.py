@@ -17,7 +17,6 @@ LN2 = math.log(2)
 
 # All of these are DESeq2's values.
 WIDE_PRIOR_VARIANCE = 1e6  # of a log2 coefficient
-MIN_MU = 0.5
 TOLERANCE = 1e-8
 MAX_STEPS = 100
 BOUND = 30.0  # The main fit reads it on the natural scale, and the fallback as log2.
@@ -40,13 +39,13 @@ class Inference(NamedTuple):
     variance: np.ndarray
 
 
-def main_method(strata: Strata, prior_variance: np.ndarray | None = None) -> Method:
+def main_method(strata: Strata, min_mu: float, prior_variance: np.ndarray | None = None) -> Method:
     """The settings of the main fit, under normal priors on the log2 coefficients."""
     if prior_variance is None:
         if strata.is_intercept_only:
             return Method(np.zeros(1), exact=False)
         prior_variance = np.full(strata.n_coefficients, WIDE_PRIOR_VARIANCE)
-    return Method(1 / (prior_variance * LN2**2), False, MIN_MU, TOLERANCE, MAX_STEPS, BOUND)
+    return Method(1 / (prior_variance * LN2**2), False, min_mu, TOLERANCE, MAX_STEPS, BOUND)
 
 
 def mean_counts(block: Block, strata: Strata, threads: int) -> np.ndarray:

@@ -19,7 +19,7 @@ from nbfast.bulk.prior import dispersion_prior
 from nbfast.bulk.strata import Basis, Strata
 from nbfast.bulk.trend import FIT_TYPES, fit_trend
 from nbfast.bulk.usable import usable_genes
-from nbfast.core.errors import InputError, check_choice
+from nbfast.core.errors import InputError, check_choice, check_number
 from nbfast.core.runner import Runner
 
 
@@ -30,13 +30,14 @@ def deseq(
     *,
     reference: Mapping[str, Any] | None = None,
     reduced: Any = None,
-    size_factors: Any = "ratio",
+    size_factors: Any = None,
     control_genes: Any = None,
     lengths: Any = None,
     fit_type: str = "parametric",
     beta_prior: bool = False,
     weights: Any = None,
     min_replicates_for_replace: float | None = 7,
+    min_mu: float | None = None,
     layer: str | None = None,
     gene_axis: int | None = None,
     threads: int | None = None,
@@ -49,19 +50,23 @@ def deseq(
     counts
         Raw counts: a DataFrame or file with genes in rows, an AnnData, or a dense or sparse array.
     samples
-        The sample sheet, as a DataFrame or file, joined to the counts by id. By default an AnnData's `obs`.
+        The sample sheet, as a DataFrame or file, joined to the counts by id. The samples that are in both are
+        used. By default an AnnData's `obs`.
     design
         A formula such as ``"~ batch + condition"``, or a design matrix.
     reference
-        The reference level of each factor. By default the first in sorted order.
+        The reference level of each factor. By default the first in alphabetical order, whatever the case.
     reduced
         A design nested in `design`. With it, p-values come from the likelihood ratio test.
     size_factors
-        "ratio", "poscounts", a value for each sample, or a matrix shaped like the counts.
+        "ratio", "poscounts", "total", a value for each sample, or a matrix shaped like the counts. By default
+        "ratio", and "total" for counts that are plainly cells: 100 or more columns, over a third zeros, and a
+        median total under 100,000. If the formula has an offset(), by default that alone.
     control_genes
         Names or a mask of the genes from which size factors are estimated.
     lengths
         Average transcript lengths, shaped like the counts. By default those that `read_counts` found.
+        False uses none, as 3' tag data need.
     fit_type
         The dispersion trend: "parametric", "local" or "mean". One that fails gives way to the next.
     beta_prior
@@ -70,6 +75,8 @@ def deseq(
         Observation weights, shaped like the counts or one for each sample.
     min_replicates_for_replace
         Outlying counts are replaced in groups of at least this many samples. None never replaces.
+    min_mu
+        The floor under fitted means. By default DESeq2's 0.5, and 1e-6 for counts that are plainly cells.
     layer
         The AnnData layer that holds the counts.
     gene_axis
@@ -90,15 +97,20 @@ def deseq(
     >>> table = fit.results(("condition", "treated", "control"))
     """
     min_for_replace = _check_options(design, reduced, fit_type, beta_prior, min_replicates_for_replace)
+    if min_mu is not None:
+        check_number("min_mu", min_mu, 1e-100, 1e100)
     runner = Runner.anywhere(threads, progress)
     experiment = prepare(
         counts,
         samples,
         Runner.local(threads, progress),
+        design,
+        reduced,
         size_factors=size_factors,
         control_genes=control_genes,
         lengths=lengths,
         weights=weights,
+        min_mu=min_mu,
         layer=layer,
         gene_axis=gene_axis,
     )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbfast._kernels import kernels
-from nbfast.bulk.block import Block, Data
+from nbfast.bulk.block import MIN_MU, Block, Data
 from nbfast.bulk.coefficients import fit_coefficients, main_method
 from nbfast.bulk.prior import DispersionPrior
 from nbfast.bulk.strata import Strata
@@ -51,7 +51,8 @@ def _gene_wise(block: Block, strata: Strata, mean_inverse_factor: float, threads
     kernels.moment_estimates(block, strata, mean_inverse_factor, base_mean, start, beta, threads)
     start = _clip(start, strata)
     if beta is None:
-        beta = fit_coefficients(block, start, strata, main_method(strata), True, threads).beta
+        # DESeq2 keeps its default floor in this one fit.
+        beta = fit_coefficients(block, start, strata, main_method(strata, MIN_MU), True, threads).beta
     block = block.with_relative_weights()
     if block.weights is not None:
         block = block.with_weights(np.maximum(block.weights, MIN_WEIGHT))

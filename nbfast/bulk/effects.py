@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbfast.bulk.block import Block, Data, dense_rows
-from nbfast.bulk.coefficients import BOUND, LN2, MIN_MU, infer, least_squares_start, main_method, run_irls
+from nbfast.bulk.coefficients import BOUND, LN2, infer, least_squares_start, main_method, run_irls
 from nbfast.bulk.estimates import Estimates
 from nbfast.bulk.normal_prior import Shrunken
 from nbfast.bulk.strata import Strata
@@ -31,28 +31,41 @@ class Effects(NamedTuple):
         return self._replace(estimate=np.where(genes, 0.0, self.estimate))
 
 
-def plain_effects(
-    data: Data, rows: np.ndarray, estimates: Estimates, strata: Strata, contrast: np.ndarray, runner: Runner
-) -> Effects:
-    """Evaluate the contrast at DESeq2's coefficients."""
-    by_gene = estimates.beta, estimates.alpha, estimates.converged
-    return data.map(runner, "testing", _effects, rows, by_gene, strata, main_method(strata), contrast)
+class Combination(NamedTuple):
+    """Coefficients with all that they were fitted under, and a contrast of them."""
+
+    beta: np.ndarray
+    converged: np.ndarray
+    strata: Strata
+    method: Method
+    contrast: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        estimates: Estimates,
+        shrunken: Shrunken | None,
+        strata: Strata,
+        min_mu: float,
+        contrast: np.ndarray,
+    ) -> Combination:
+        """Take the coefficients under the normal prior if there are any, and else DESeq2's plain ones."""
+        if shrunken is None:
+            return cls(estimates.beta, estimates.converged, strata, main_method(strata, min_mu), contrast)
+        prior = shrunken.prior
+        method = main_method(prior.strata, min_mu, prior.variance)
+        return cls(shrunken.beta, shrunken.converged, prior.strata, method, contrast @ prior.to_standard)
+
+    def without_errors(self) -> Effects:
+        return Effects(_estimate(self.beta, self.contrast), np.full(len(self.beta), np.nan), self.converged)
+
+    def effects(self, data: Data, rows: np.ndarray, alpha: np.ndarray, runner: Runner) -> Effects:
+        by_gene = self.beta, alpha, self.converged
+        return data.map(runner, "testing", _effects, rows, by_gene, self.strata, self.method, self.contrast)
 
 
-def shrunken_effects(
-    data: Data,
-    rows: np.ndarray,
-    estimates: Estimates,
-    shrunken: Shrunken,
-    contrast: np.ndarray,
-    runner: Runner,
-) -> Effects:
-    """Evaluate the contrast at coefficients fitted under a normal prior."""
-    prior, by_gene = shrunken.prior, (shrunken.beta, estimates.alpha, shrunken.converged)
-    method = main_method(prior.strata, prior.variance)
-    return data.map(
-        runner, "testing", _effects, rows, by_gene, prior.strata, method, contrast @ prior.to_standard
-    )
+def _estimate(beta: np.ndarray, contrast: np.ndarray) -> np.ndarray:
+    return np.asarray(sum(beta[:, k] * (contrast[k] / LN2) for k in np.flatnonzero(contrast)))
 
 
 def _effects(
@@ -66,8 +79,7 @@ def _effects(
     threads: int,
 ) -> Effects:
     variance = infer(block.with_relative_weights(), beta, alpha, strata, method, contrast, threads).variance
-    estimate = sum(beta[:, k] * (contrast[k] / LN2) for k in np.flatnonzero(contrast))
-    return Effects(np.asarray(estimate), np.sqrt(variance) / LN2, converged)
+    return Effects(_estimate(beta, contrast), np.sqrt(variance) / LN2, converged)
 
 
 def without_runaways(
@@ -109,9 +121,13 @@ def _mend(
 ) -> Effects:
     runaway = ~_is_estimable(block, strata, contrast, threads)
     if runaway.any():
-        block, alpha, method = block[runaway].with_relative_weights(), alpha[runaway], main_method(strata)
+        block, alpha, method = (
+            block[runaway].with_relative_weights(),
+            alpha[runaway],
+            main_method(strata, block.min_mu),
+        )
         beta, _ = least_squares_start(block, alpha, strata, threads)
-        settled, _ = run_irls(block, alpha, beta, strata, Method(method.ridge, min_mu=MIN_MU), threads)
+        settled, _ = run_irls(block, alpha, beta, strata, Method(method.ridge, min_mu=block.min_mu), threads)
         effects = _effects(block, beta, alpha, settled, strata, method, contrast, threads)
         estimate[runaway], error[runaway], converged[runaway] = effects
     return Effects(estimate, error, converged)

@@ -8,13 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nbfast.bulk.block import Block, Data, Replacements
-from nbfast.bulk.coefficients import MIN_MU, fit_coefficients, log_likelihood, main_method
+from nbfast.bulk.coefficients import fit_coefficients, log_likelihood, main_method
 from nbfast.bulk.dispersion import GeneWise, final_dispersions, gene_wise_dispersions
-from nbfast.bulk.outliers import Centre, OutlierRules, Outliers, find_outliers
+from nbfast.bulk.outliers import OutlierRules, Outliers, find_outliers
 from nbfast.bulk.prior import DispersionPrior
 from nbfast.bulk.strata import Strata
 from nbfast.bulk.trend import Trend
-from nbfast.core.irls import NO_FLOOR
 from nbfast.core.runner import Runner
 
 
@@ -73,20 +72,18 @@ def _fit_block(
     threads: int,
 ) -> _Fitted:
     alpha = final_dispersions(block, gene_wise, rough_beta, trend, strata, problem.prior, threads)
-    method = main_method(strata)
+    method = main_method(strata, block.min_mu)
     fit = fit_coefficients(block, alpha, strata, method, True, threads)
-    ratio, converged, centre = np.full(len(block), np.nan), fit.converged, Centre(fit.beta, NO_FLOOR)
+    ratio, converged = np.full(len(block), np.nan), fit.converged
     if problem.reduced is not None:
-        null_method = main_method(problem.reduced)
+        null_method = main_method(problem.reduced, block.min_mu)
         null = fit_coefficients(block, alpha, problem.reduced, null_method, True, threads)
         ratio = 2 * (
             log_likelihood(block, alpha, fit, strata, method, threads)
             - log_likelihood(block, alpha, null, problem.reduced, null_method, threads)
         )
         converged = converged & null.converged
-        # Under this test DESeq2 measures outliers from the means behind the gene-wise dispersions.
-        centre = Centre(rough_beta, MIN_MU)
-    outliers = find_outliers(block, alpha, fit, centre, strata, method, rules, threads)
+    outliers = find_outliers(block, alpha, fit, strata, method, rules, threads)
     return _Fitted(
         Estimates(
             base_mean, gene_wise, trend, alpha, fit.beta, fit.fell_back, converged, ratio, outliers.largest

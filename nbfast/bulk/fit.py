@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 
 from nbfast.bulk import scaling, transforms
 from nbfast.bulk.block import Data
-from nbfast.bulk.coefficients import LN2, mean_counts
+from nbfast.bulk.coefficients import mean_counts
 from nbfast.bulk.design import Design, expand_design, resolve_contrast
 from nbfast.bulk.dispersion import is_outlier
 from nbfast.bulk.estimates import Estimates
@@ -19,7 +20,7 @@ from nbfast.bulk.experiment import Experiment
 from nbfast.bulk.flags import check_flags
 from nbfast.bulk.normal_prior import Shrunken, fit_with_prior, match_prior
 from nbfast.bulk.prior import DispersionPrior
-from nbfast.bulk.results import Request, results_table
+from nbfast.bulk.results import Request, contrast_effects, results_table
 from nbfast.bulk.strata import Basis, Strata
 from nbfast.bulk.summary import describe_fit
 from nbfast.bulk.table import Results
@@ -64,6 +65,7 @@ class DeseqFit:
         self,
         contrast: Any = None,
         *,
+        at: Mapping[str, Any] | None = None,
         alpha: float = 0.1,
         lfc_threshold: float = 0,
         alternative: str = "greaterAbs",
@@ -81,6 +83,9 @@ class DeseqFit:
         contrast
             ``(factor, numerator, denominator)``, a coefficient's name, a ``{coefficient: weight}`` mapping
             or a vector. By default the last coefficient.
+        at
+            Under an interaction, where the two levels are compared, such as ``{"stage": "late"}``. By default
+            at the other factors' reference levels, and at 0 of any covariate.
         alpha
             The false discovery rate for which independent filtering finds the most genes.
         lfc_threshold
@@ -111,7 +116,8 @@ class DeseqFit:
         request = Request(
             alpha, lfc_threshold, alternative, cooks_cutoff, independent_filtering, shrink, test, use_t
         )
-        return results_table(self, resolve_contrast(self.design, contrast), request, self._runner(threads))
+        resolved = resolve_contrast(self.design, contrast, at, self._experiment.samples)
+        return results_table(self, resolved, request, self._runner(threads))
 
     @property
     def size_factors(self) -> pd.Series | pd.DataFrame:
@@ -120,13 +126,11 @@ class DeseqFit:
 
     @property
     def coefficients(self) -> pd.DataFrame:
-        """Log2 coefficients by gene, named as in DESeq2."""
-        beta = self._estimates.beta
-        if self._shrunken is not None:
-            beta = self._shrunken.beta @ self._shrunken.prior.to_standard.T
-        values = np.where(
-            self._estimates.base_mean[:, None] > 0, self._basis.coefficients(beta) / LN2, np.nan
-        )
+        """Log2 coefficients by gene, named as in DESeq2. Each is the fold change that `results` gives it."""
+        runner = self._runner(None)
+        contrasts = (resolve_contrast(self.design, name) for name in self.design.names)
+        effects = (contrast_effects(self, each, runner, with_errors=False)[0] for each in contrasts)
+        values = np.column_stack([each.estimate for each in effects])
         return pd.DataFrame(self._every_gene(values), self._experiment.labels.genes, list(self.design.names))
 
     @property
@@ -172,6 +176,11 @@ class DeseqFit:
     def size_factor_method(self) -> str:
         """How the size factors came about."""
         return self._experiment.factor_method
+
+    @property
+    def min_mu(self) -> float:
+        """The floor under the fitted means."""
+        return self._experiment.data.min_mu
 
     @property
     def beta_prior(self) -> bool:

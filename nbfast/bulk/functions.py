@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from nbfast.bulk.block import MIN_MU
 from nbfast.bulk.design import Design, build_design
 from nbfast.bulk.experiment import Experiment, prepare
 from nbfast.bulk.flags import check_flags
@@ -27,11 +28,13 @@ def size_factors(
 ) -> pd.Series | pd.DataFrame:
     """Estimate each sample's size factor by the median of ratios.
 
-    `method` is "ratio" or "poscounts". The other arguments are those of `deseq`. With transcript lengths
-    the result is a table shaped like the counts.
+    `method` is "ratio", "poscounts" or "total". The other arguments are those of `deseq`. With transcript
+    lengths the result is a table shaped like the counts.
     """
     options = {"control_genes": control_genes, "lengths": lengths, "layer": layer, "gene_axis": gene_axis}
-    return prepare(counts, None, Runner.local(threads), size_factors=method, **options).size_factors()
+    return prepare(
+        counts, None, Runner.local(threads), size_factors=method, min_mu=MIN_MU, **options
+    ).size_factors()
 
 
 def vst(
@@ -87,5 +90,5 @@ def _prepare(
     check_flags(blind=blind)
     if not blind and design is None:
         raise InputError("blind=False needs the samples and a design, such as design='~ condition'.")
-    experiment = prepare(counts, samples, runner, **options)
+    experiment = prepare(counts, samples, runner, design, **options)
     return experiment, None if blind else build_design(design, experiment.samples, None)

@@ -73,5 +73,7 @@ def fit_with_prior(
 
 def _fit_block(block: Block, alpha: np.ndarray, strata: Strata, prior: NormalPrior, threads: int) -> Fitted:
     full_rank = len(prior.to_standard) == len(prior.variance)
-    fit = fit_coefficients(block, alpha, strata, main_method(strata, prior.variance), full_rank, threads)
+    fit = fit_coefficients(
+        block, alpha, strata, main_method(strata, block.min_mu, prior.variance), full_rank, threads
+    )
     return Fitted(fit.beta, fit.converged)

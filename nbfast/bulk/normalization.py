@@ -13,7 +13,7 @@ from nbfast.core.errors import InputError, counted, listed, log
 from nbfast.core.matrix import Compressed
 from nbfast.core.runner import Runner, split_evenly
 
-METHODS = ("ratio", "poscounts")
+METHODS = ("ratio", "poscounts", "total")
 VALUES_PER_PIECE = 500_000
 
 
@@ -30,9 +30,15 @@ def count_detected(counts: np.ndarray | Compressed) -> np.ndarray:
     """For each gene, the number of samples with a count."""
     if isinstance(counts, Compressed):
         return np.diff(counts.indptr)
+    if counts.dtype != np.int32:
+        return np.count_nonzero(counts, axis=1)
     detected = np.empty(len(counts), np.int32)
     matrices.count_nonzeros(counts, detected)
     return detected
+
+
+def sample_totals(counts: np.ndarray | Compressed) -> np.ndarray:
+    return (counts.to_scipy() if isinstance(counts, Compressed) else counts).sum(axis=0, dtype=np.float64)
 
 
 def choose_reference(
@@ -48,10 +54,12 @@ def choose_reference(
     if controls is not None:
         allowed = np.bincount(controls, minlength=len(detected)) > 0
     rows = np.flatnonzero(allowed & (detected == counts.shape[1]))
-    if method == "poscounts" or not len(rows):
-        rows, method = np.flatnonzero(allowed & (detected > 0)), "poscounts"
+    if method != "ratio" or not len(rows):
+        rows, method = np.flatnonzero(allowed & (detected > 0)), "poscounts" if method == "ratio" else method
     if not len(rows):
         raise InputError("The control genes have no counts in any sample. Choose genes that are expressed.")
+    if method == "total":
+        return Reference(rows, np.zeros(len(rows)), method)
     pieces = [rows[piece] for piece in split_evenly(len(rows), VALUES_PER_PIECE // counts.shape[1])]
     log_means = np.concatenate(list(runner.map("gene means", _log_means, pieces, len(pieces), counts)))
     if lengths is not None and method == "ratio":
@@ -65,18 +73,18 @@ def _log_means(rows: np.ndarray, counts: np.ndarray | Compressed, _threads: int)
     return np.einsum("gs->g", logs) / counts.shape[1]
 
 
-def median_ratios(
+def sample_sizes(
     counts: np.ndarray | Compressed,
     reference: Reference,
     lengths: np.ndarray | None,
     labels: Labels,
     runner: Runner,
 ) -> np.ndarray:
-    """For each sample, the median ratio of its positive counts to the reference."""
+    """For each sample, the median ratio of its positive counts to the reference, or else their total."""
     by_sample = counts.transposed() if isinstance(counts, Compressed) else counts
     pieces = split_evenly(counts.shape[1], max(VALUES_PER_PIECE // len(reference.rows), 16))
-    shared = by_sample, reference.rows, np.exp(-reference.log_means), lengths
-    ratios = np.concatenate(list(runner.map("size factors", _medians, pieces, len(pieces), *shared)))
+    shared = by_sample, reference.rows, np.exp(-reference.log_means), lengths, reference.method == "total"
+    ratios = np.concatenate(list(runner.map("size factors", _sizes, pieces, len(pieces), *shared)))
     empty = labels.columns[np.isnan(ratios)]
     if len(empty):
         where = (
@@ -91,12 +99,13 @@ def median_ratios(
     return ratios
 
 
-def _medians(
+def _sizes(
     samples: slice,
     counts: np.ndarray | Compressed,
     rows: np.ndarray,
     inverse_means: np.ndarray,
     lengths: np.ndarray | None,
+    is_total: bool,
     _threads: int,
 ) -> np.ndarray:
     if isinstance(counts, Compressed):
@@ -106,6 +115,8 @@ def _medians(
     ratios = np.multiply(values, inverse_means, order="C")
     if lengths is not None:
         ratios /= lengths[rows, samples].T
+    if is_total:
+        return np.where(ratios.any(axis=1), ratios.sum(axis=1), np.nan)
     medians = np.full(len(ratios), np.nan)
     for sample, row in enumerate(ratios):
         positive = row if row.min() > 0 else row[row > 0]
@@ -131,12 +142,12 @@ def estimate_factors(
     if lengths is not None:
         lengths = unit_geometric_mean(lengths)
     reference = choose_reference(counts, detected, method, controls, lengths, runner)
-    factors = median_ratios(counts, reference, lengths, labels, runner)[None]
+    factors = sample_sizes(counts, reference, lengths, labels, runner)[None]
     if reference.method != method:
         log.warning("Every gene has a zero in some sample, so size factors use the method 'poscounts'.")
     if lengths is not None:
         return unit_geometric_mean(lengths * factors), f"{reference.method}, with transcript lengths"
-    return unit_geometric_mean(factors) if reference.method == "poscounts" else factors, reference.method
+    return factors if reference.method == "ratio" else unit_geometric_mean(factors), reference.method
 
 
 def unit_geometric_mean(rows: np.ndarray) -> np.ndarray:

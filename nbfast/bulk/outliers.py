@@ -12,7 +12,6 @@ from nbfast.bulk.block import Block
 from nbfast.bulk.coefficients import Coefficients
 from nbfast.bulk.strata import Strata
 from nbfast.core.irls import Method
-from nbfast.core.matrix import MAX_COUNT
 
 # All of these are DESeq2's values.
 MIN_REPLICATES = 3
@@ -47,13 +46,6 @@ class OutlierRules:
         return cls(replicates >= MIN_REPLICATES, replaceable, cutoff, two_groups)
 
 
-class Centre(NamedTuple):
-    """The coefficients of the means that counts are measured from, and the floor under those means."""
-
-    beta: np.ndarray
-    min_mu: float
-
-
 class Outliers(NamedTuple):
     """What Cook's distances say of each gene, and the replacements in order of gene."""
 
@@ -70,12 +62,11 @@ def cooks_distances(
     block: Block,
     alpha: np.ndarray,
     fit: Coefficients,
-    centre: Centre,
     strata: Strata,
     method: Method,
     threads: int,
 ) -> np.ndarray:
-    """Measure counts from the centre's means, as a table of samples by genes.
+    """Measure counts from the fitted means, as a table of samples by genes.
 
     As in DESeq2, a fallback fit keeps the abandoned leverages.
     """
@@ -83,7 +74,7 @@ def cooks_distances(
     leverage_beta[fit.fell_back] = fit.abandoned
     distances = np.empty(block.counts.shape[::-1])
     block = block.with_relative_weights()
-    kernels.cooks_distances(block, strata, method, *centre, leverage_beta, alpha, distances, threads)
+    kernels.cooks_distances(block, strata, method, fit.beta, leverage_beta, alpha, distances, threads)
     return distances
 
 
@@ -91,7 +82,6 @@ def find_outliers(
     block: Block,
     alpha: np.ndarray,
     fit: Coefficients,
-    centre: Centre,
     strata: Strata,
     method: Method,
     rules: OutlierRules | None,
@@ -102,7 +92,7 @@ def find_outliers(
     if rules is None or not rules.judged.any():
         unknown = np.full(n_genes, np.nan)
         return Outliers(unknown, unknown, emptied, emptied, n_replaced, nothing, nothing)
-    distances = cooks_distances(block, alpha, fit, centre, strata, method, threads)
+    distances = cooks_distances(block, alpha, fit, strata, method, threads)
     largest_kept = _largest(distances, rules.judged & ~rules.replaceable)
     largest = np.maximum(largest_kept, _largest(distances, rules.replaceable))
     overall = np.fmax(largest, _largest(distances, ~rules.judged))
@@ -111,9 +101,9 @@ def find_outliers(
     replaced = np.where(is_replaced, _typical_counts(block[marked]), block.counts[marked])
     remaining = replaced if block.weights is None else replaced * block.weights[marked]
     n_replaced[marked], emptied[marked] = is_replaced.sum(axis=1), ~remaining.any(axis=1)
-    # Once a gene is refitted with every sample replaceable, no gene is condemned at all.
+    # Once a gene is refitted with every sample replaceable, no gene is flagged at all.
     if rules.spares_low_counts and not (rules.replaceable.all() and (marked & ~emptied).any()):
-        # In a design of two groups, a distant count with several above it does not condemn its gene.
+        # In a design of two groups, a distant count with several above it does not flag its gene.
         farthest = block.counts[np.arange(n_genes), (distances == overall).argmax(axis=0)]
         spared = (block.counts > farthest[:, None]).sum(axis=1) >= MIN_LARGER_COUNTS
         largest[spared] = largest_kept[spared] = np.nan
@@ -130,4 +120,4 @@ def _typical_counts(block: Block) -> np.ndarray:
     n_trimmed = int(n_samples * REPLACEMENT_TRIM)
     ranked = np.sort(block.counts / block.factors, axis=1)
     typical = ranked[:, n_trimmed : n_samples - n_trimmed].mean(axis=1, keepdims=True)
-    return np.minimum(typical * block.factors, MAX_COUNT).astype(np.int32)
+    return np.minimum(typical * block.factors, np.iinfo(block.counts.dtype).max).astype(block.counts.dtype)

@@ -11,12 +11,12 @@ import pandas as pd
 
 from nbfast.bulk.apeglm import apeglm
 from nbfast.bulk.ashr import ashr
-from nbfast.bulk.design import Contrast
-from nbfast.bulk.effects import Effects, plain_effects, shrunken_effects, without_runaways, zero_in
+from nbfast.bulk.design import Contrast, terms_outside
+from nbfast.bulk.effects import Combination, Effects, without_runaways, zero_in
 from nbfast.bulk.filtering import Filtered, benjamini_hochberg, independent_filter
 from nbfast.bulk.flags import check_flags
 from nbfast.bulk.hypotheses import describe_null, false_sign_rate, likelihood_ratio_p, wald_test
-from nbfast.bulk.outliers import default_cutoff
+from nbfast.bulk.outliers import MIN_REPLICATES, default_cutoff
 from nbfast.bulk.svalues import s_values
 from nbfast.bulk.table import STATUSES, Results
 from nbfast.core.errors import InputError, check_choice, check_number
@@ -47,16 +47,8 @@ def results_table(fit: DeseqFit, contrast: Contrast, request: Request, runner: R
     """Test one contrast."""
     null, is_wald = _check(fit, request)
     experiment, rows, estimates = fit._experiment, fit._rows, fit._estimates
-    every_gene, vector = fit._every_gene, fit._basis.contrast(contrast.vector)
-
-    if fit._shrunken is None:
-        as_in_r = plain_effects(fit._replaced, rows, estimates, fit._strata, vector, runner)
-        effects = without_runaways(fit._replaced, rows, estimates, as_in_r, fit._strata, vector, runner)
-    else:
-        effects = as_in_r = shrunken_effects(fit._replaced, rows, estimates, fit._shrunken, vector, runner)
-    emptied = estimates.base_mean == 0
-    is_zero = zero_in(experiment.data, rows, experiment.detected, contrast.compared) | emptied
-    effects = effects.without(is_zero)
+    every_gene, emptied = fit._every_gene, estimates.base_mean == 0
+    effects, as_in_r, is_zero = contrast_effects(fit, contrast, runner)
 
     if is_wald:
         df = _degrees_of_freedom(fit) if request.use_t else None
@@ -67,7 +59,9 @@ def results_table(fit: DeseqFit, contrast: Contrast, request: Request, runner: R
             estimates.likelihood_ratio.copy(),
             likelihood_ratio_p(estimates.likelihood_ratio, fit._n_tested),
         )
-    cutoff = _cooks_cutoff(fit, request.cooks_cutoff)
+    is_off = request.cooks_cutoff is False or request.cooks_cutoff == math.inf
+    cutoff = math.inf if is_off else _cooks_cutoff(fit, request.cooks_cutoff)
+    is_checked = not is_off and bool(fit._strata.replicates.max() >= MIN_REPLICATES)
     is_outlier = estimates.max_cooks > cutoff
     p[is_outlier] = np.nan
     stat[emptied], p[emptied] = 0, 1
@@ -80,9 +74,7 @@ def results_table(fit: DeseqFit, contrast: Contrast, request: Request, runner: R
 
     error_rate = None
     if request.shrink is not None:
-        effects, error_rate = _shrink(
-            fit, contrast, vector, effects, as_in_r.without(is_zero), request, runner
-        )
+        effects, error_rate = _shrink(fit, contrast, effects, as_in_r, request, runner)
         effects = effects.without(is_zero)
 
     status = np.full(len(rows), STATUSES.index("ok"), np.int8)
@@ -111,7 +103,9 @@ def results_table(fit: DeseqFit, contrast: Contrast, request: Request, runner: R
         columns[f"{name}_annotation" if name in columns else name] = column.array.copy()
     table = Results(columns, experiment.labels.genes, copy=False)
     table.attrs = {
-        "comparison": contrast.label,
+        "comparison": contrast.label if is_wald else _tested_terms(fit),
+        "fold_change": contrast.label,
+        "levels": contrast.levels,
         "design": fit.design.formula,
         "test": "Wald" if is_wald else "Likelihood ratio",
         "null": null,
@@ -120,9 +114,28 @@ def results_table(fit: DeseqFit, contrast: Contrast, request: Request, runner: R
         "alternative": request.alternative,
         "shrink": "normal" if fit.beta_prior else request.shrink,
         "cooks_cutoff": cutoff if cutoff < math.inf else None,
+        "unchecked_samples": int((fit._strata.replicates < MIN_REPLICATES).sum()),
+        "outliers_checked": is_checked,
         "min_mean": filtered.threshold,
     }
     return table
+
+
+def contrast_effects(
+    fit: DeseqFit, contrast: Contrast, runner: Runner, *, with_errors: bool = True
+) -> tuple[Effects, Effects, np.ndarray]:
+    """Return the effects that are reported, R's own, and the genes that are 0 for want of any count."""
+    data, rows, estimates = fit._replaced, fit._rows, fit._estimates
+    vector = fit._basis.contrast(contrast.vector)
+    combined = Combination.of(estimates, fit._shrunken, fit._strata, data.min_mu, vector)
+    effects = as_in_r = (
+        combined.effects(data, rows, estimates.alpha, runner) if with_errors else combined.without_errors()
+    )
+    if fit._shrunken is None:
+        effects = without_runaways(data, rows, estimates, as_in_r, fit._strata, vector, runner)
+    is_zero = zero_in(fit._experiment.data, rows, fit._experiment.detected, contrast.compared)
+    is_zero |= estimates.base_mean == 0
+    return effects.without(is_zero), as_in_r.without(is_zero), is_zero
 
 
 def _check(fit: DeseqFit, request: Request) -> tuple[str, bool]:
@@ -137,13 +150,19 @@ def _check(fit: DeseqFit, request: Request) -> tuple[str, bool]:
         raise InputError(f"{asked} needs unshrunken fold changes. Fit again without beta_prior.")
     if fit.reduced is None or request.test == "wald":
         if request.test == "lrt":
-            raise InputError("test='lrt' needs a reduced design. Fit again with deseq(..., reduced='~ ...').")
+            raise InputError("The likelihood ratio test needs a design to test against: reduced (--reduced).")
         return null, True
     if request.lfc_threshold or request.alternative != "greaterAbs" or request.use_t:
         raise InputError(
-            "The likelihood ratio test has no lfc_threshold, alternative or use_t. For them, add test='wald'."
+            "The likelihood ratio test has no lfc_threshold, alternative or use_t. For them, add "
+            "test='wald' (--test wald)."
         )
     return f"the reduced design {fit.reduced.formula or 'matrix'} is enough", False
+
+
+def _tested_terms(fit: DeseqFit) -> str:
+    assert fit.reduced is not None
+    return f"any effect of {' or '.join(terms_outside(fit.design, fit.reduced))}"
 
 
 def _degrees_of_freedom(fit: DeseqFit) -> np.ndarray:
@@ -154,8 +173,6 @@ def _degrees_of_freedom(fit: DeseqFit) -> np.ndarray:
 
 
 def _cooks_cutoff(fit: DeseqFit, cutoff: float | bool | None) -> float:
-    if cutoff is False or cutoff == math.inf:
-        return math.inf
     if cutoff is not None and cutoff is not True:
         check_number("cooks_cutoff", cutoff, 0)
         return float(cutoff)
@@ -166,7 +183,6 @@ def _cooks_cutoff(fit: DeseqFit, cutoff: float | bool | None) -> float:
 def _shrink(
     fit: DeseqFit,
     contrast: Contrast,
-    vector: np.ndarray,
     effects: Effects,
     as_in_r: Effects,
     request: Request,
@@ -176,7 +192,9 @@ def _shrink(
     data, rows, estimates = fit._experiment.data, fit._rows, fit._estimates
     if request.shrink == "normal":
         shrunken = fit._with_normal_prior(contrast.by_levels, runner)
-        return shrunken_effects(data, rows, estimates, shrunken, vector, runner), None
+        vector = fit._basis.contrast(contrast.vector)
+        combined = Combination.of(estimates, shrunken, fit._strata, data.min_mu, vector)
+        return combined.effects(data, rows, estimates.alpha, runner), None
     emptied = estimates.base_mean == 0
     if request.shrink == "apeglm":
         mode = apeglm(data, rows, estimates, as_in_r, fit.design, contrast, runner)

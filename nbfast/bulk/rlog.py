@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nbfast.bulk.block import Block, Data
+from nbfast.bulk.block import MIN_MU, Block, Data
 from nbfast.bulk.coefficients import LN2, WIDE_PRIOR_VARIANCE, intercept_start, main_method, run_irls
 from nbfast.bulk.quantile_match import matched_variance
 from nbfast.bulk.strata import Strata
@@ -18,6 +18,8 @@ PSEUDOCOUNT = 0.5
 # DESeq2 reports its steps wherever they stop. Around an outlier they can swing ever wider, and a mean this
 # many times the gene's largest count is no shrunken count.
 LARGEST_OVERSHOOT = 10
+# Or they wander, and rounding decides where they stop. A nudge to the start then moves the end.
+NUDGE, WANDERED = 1e-13, 1e-4
 
 
 def prior_variance(
@@ -47,7 +49,7 @@ def fit_rlog(
     variances = np.full(strata.n_coefficients, variance)
     if intercepts is None:
         variances[0] = WIDE_PRIOR_VARIANCE
-    method = replace(main_method(strata, variances), tolerance=TOLERANCE)
+    method = replace(main_method(strata, MIN_MU, variances), tolerance=TOLERANCE)
 
     def fit_free(
         block: Block, alpha: np.ndarray, places: np.ndarray, strata: Strata, threads: int
@@ -83,7 +85,10 @@ def _settle(
         unsettled, log_means = block[astray], beta[astray, -n_samples:]
         log_means += beta[astray, :-n_samples].sum(axis=1, keepdims=True)
         largest = (np.maximum(unsettled.counts, 1) / unsettled.factors).max(axis=1)
-        astray[~converged] = log_means.max(axis=1) > np.log(LARGEST_OVERSHOOT * largest)
+        nudged = start[astray] + NUDGE
+        run_irls(unsettled, alpha[astray], nudged, strata, method, threads)
+        wandered = ~(np.abs(nudged - beta[astray]).max(axis=1) < WANDERED)
+        astray[~converged] = wandered | (log_means.max(axis=1) > np.log(LARGEST_OVERSHOOT * largest))
     if block.weights is not None:
         # A weight of 0 leaves a coefficient no variance, which sends DESeq2 to its exact fit too.
         astray |= ~block.weights.all(axis=1)

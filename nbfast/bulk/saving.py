@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from nbfast.bulk.block import Data, Replacements
+from nbfast.bulk.block import MIN_MU, Data, Replacements
 from nbfast.bulk.design import Design, expand_design
 from nbfast.bulk.estimates import Estimates
 from nbfast.bulk.experiment import Experiment
@@ -16,6 +16,7 @@ from nbfast.bulk.normalization import count_detected
 from nbfast.bulk.prior import DispersionPrior
 from nbfast.bulk.strata import Basis, Strata
 from nbfast.bulk.trend import Trend
+from nbfast.core.matrix import MAX_BULK_COUNT
 from nbfast.io.files import PathLike
 from nbfast.io.saved import Saved, pack_table, unpack_table, write_saved
 
@@ -31,6 +32,7 @@ def save_fit(fit: DeseqFit, path: PathLike) -> None:
         "fit_type": fit._fit_type,
         "dispersion_prior": asdict(fit.dispersion_prior),
         "size_factors": experiment.factor_method,
+        "min_mu": experiment.data.min_mu,
         "samples": pack_table(experiment.samples),
         "annotations": pack_table(experiment.annotations),
     }
@@ -69,7 +71,7 @@ def restore_fit(saved: Saved) -> DeseqFit:
 
     replaced = experiment.data
     if "replaced_row" in saved.arrays:
-        sizes = zip(Replacements._fields, (n_genes, n_samples, 2**31), strict=True)
+        sizes = zip(Replacements._fields, (n_genes, n_samples, MAX_BULK_COUNT + 1), strict=True)
         parts = np.stack([saved.positions(f"replaced_{name}", size) for name, size in sizes])
         replaced = replace(replaced, replacements=Replacements(*parts))
     return DeseqFit(
@@ -92,8 +94,10 @@ def _experiment(saved: Saved) -> Experiment:
     factors = saved.array("factors", np.float64, None, len(labels.columns))
     if counts is None or len(factors) not in (1, len(labels.genes)):
         raise ValueError("the counts are missing, or the size factors do not match them")
+    weights = saved.optional("weights", np.float64, *counts.shape)
     return Experiment(
-        Data(counts, factors, saved.optional("weights", np.float64, *counts.shape)),
+        # Format 1 has no floor but the default.
+        Data(counts, factors, weights, min_mu=float(settings.get("min_mu", MIN_MU))),
         labels,
         unpack_table(settings["samples"], labels.columns),
         count_detected(counts),

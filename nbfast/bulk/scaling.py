@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.experiment import Experiment, positive_by_gene
+from nbfast.bulk.experiment import Experiment
 from nbfast.bulk.flags import check_flags
-from nbfast.bulk.normalization import choose_reference, median_ratios, unit_geometric_mean
+from nbfast.bulk.given import positive_by_gene
+from nbfast.bulk.normalization import choose_reference, sample_sizes, sample_totals, unit_geometric_mean
 from nbfast.core.errors import InputError
-from nbfast.core.matrix import Compressed
 from nbfast.core.runner import Runner
 
 
@@ -50,8 +50,7 @@ def fpkm(experiment: Experiment, lengths: Any, robust: bool, runner: Runner) -> 
 
 def _library_sizes(experiment: Experiment, robust: bool, runner: Runner) -> np.ndarray:
     check_flags(robust=robust)
-    counts, factors = experiment.data.counts, experiment.data.factors
-    totals = (counts.to_scipy() if isinstance(counts, Compressed) else counts).sum(axis=0, dtype=np.int64)
+    totals, factors = sample_totals(experiment.data.counts), experiment.data.factors
     if not robust or experiment.lengths is not None:
         return np.maximum(totals, 1)
     by_sample = factors[0] if len(factors) == 1 else _ratio_factors(experiment, None, runner)
@@ -61,4 +60,4 @@ def _library_sizes(experiment: Experiment, robust: bool, runner: Runner) -> np.n
 def _ratio_factors(experiment: Experiment, lengths: np.ndarray | None, runner: Runner) -> np.ndarray:
     counts = experiment.data.counts
     reference = choose_reference(counts, experiment.detected, "ratio", None, lengths, runner)
-    return median_ratios(counts, reference, lengths, experiment.labels, runner)
+    return sample_sizes(counts, reference, lengths, experiment.labels, runner)

@@ -36,12 +36,6 @@ class Basis:
         """Rewrite a contrast of the design's coefficients for the fitted ones."""
         return (vector - vector[0] * self.shift) / self.unit
 
-    def coefficients(self, beta: np.ndarray) -> np.ndarray:
-        """Rewrite fitted coefficients as the design's."""
-        original = beta / self.unit
-        original[:, 0] -= np.einsum("gk,k->g", original, self.shift)
-        return original
-
 
 @dataclass(frozen=True, eq=False)
 class Strata:

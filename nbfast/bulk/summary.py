@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from nbfast.bulk.block import MIN_MU
 from nbfast.core.errors import counted
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ def describe_fit(fit: DeseqFit) -> str:
         "": "\n".join(fit.design.describe()),
         "test": test + (", of fold changes under a normal prior" if fit.beta_prior else ""),
         "size factors": f"{fit.size_factor_method}, {factors.min():.3g} to {factors.max():.3g}",
+        "mean floor": "" if fit.min_mu == MIN_MU else f"{fit.min_mu:g}",
         "trend": _describe_trend(fit.trend),
         "outliers": (
             f"{counted(int(dispersions['outlier'].sum()), 'gene')} with outlying dispersion; "

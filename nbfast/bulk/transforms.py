@@ -12,8 +12,9 @@ from nbfast.bulk.block import Block, Data
 from nbfast.bulk.coefficients import mean_counts
 from nbfast.bulk.design import Design, check_replicates
 from nbfast.bulk.dispersion import gene_wise_dispersions
-from nbfast.bulk.experiment import Experiment, by_gene_and_sample, given_factors, own_copy
-from nbfast.bulk.normalization import choose_reference, count_detected, median_ratios
+from nbfast.bulk.experiment import Experiment, own_copy
+from nbfast.bulk.given import given_factors, read_lengths
+from nbfast.bulk.normalization import METHODS, choose_reference, count_detected, sample_sizes
 from nbfast.bulk.rlog import fit_rlog, prior_variance
 from nbfast.bulk.strata import Basis, Strata
 from nbfast.bulk.trend import Trend, fit_trend
@@ -116,7 +117,7 @@ def new_samples(fitted: Experiment, counts: Any, size_factors: Any, runner: Runn
         factors = given_factors(size_factors, source.labels)
         factors = factors[order] if len(factors) > 1 else factors
     else:
-        lengths = None if source.lengths is None else by_gene_and_sample(source.lengths, labels, "lengths")
+        lengths = None if fitted.lengths is None else read_lengths(source.lengths, labels)
         factors = _factors_against(fitted, new, lengths, runner)
     return replace(new, data=Data(values, factors))
 
@@ -134,11 +135,11 @@ def _factors_against(
     if fitted.lengths is not None and lengths is not None:
         typical = np.exp(np.log(fitted.lengths).mean(axis=1, keepdims=True))
         old_lengths, new_lengths = fitted.lengths / typical, lengths / typical
-    method = "poscounts" if fitted.factor_method.startswith("poscounts") else "ratio"
+    method = next((name for name in METHODS if fitted.factor_method.startswith(name)), "ratio")
     reference = choose_reference(
         fitted.data.counts, fitted.detected, method, fitted.controls, old_lengths, runner
     )
-    old = median_ratios(fitted.data.counts, reference, old_lengths, fitted.labels, runner)
-    ratios = median_ratios(new.data.counts, reference, new_lengths, new.labels, runner)[None]
+    old = sample_sizes(fitted.data.counts, reference, old_lengths, fitted.labels, runner)
+    ratios = sample_sizes(new.data.counts, reference, new_lengths, new.labels, runner)[None]
     ratios *= np.exp(np.log(fitted.data.factors).mean() - np.log(old).mean())
     return ratios if new_lengths is None else ratios * new_lengths

@@ -10,13 +10,13 @@ import pandas as pd
 
 from nbfast.cells.covariates import side_by_side
 from nbfast.cells.source import Cells, columns_for
-from nbfast.core.counts import Counts
+from nbfast.core.counts import N_CELLS, Counts
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.join import join_rows
 from nbfast.core.matrix import Compressed
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
-from nbfast.core.table import CountTable
+from nbfast.core.table import CountTable, aligned
 from nbfast.io.inputs import open_table
 
 
@@ -67,7 +67,7 @@ def pseudobulk(
     cells = Cells.open(counts, by if sheet is None and hasattr(by, "shape") else sheet, layer, gene_axis)
     names, known = cells.labels.columns, cells.counts.table
     if sheet is not None:
-        known = join_rows(sheet, names, what="samples", unit="cell", allow_extra=True)
+        known = join_rows(sheet, names, what="samples", unit="cell")
     keys = columns_for(names, known, by, "by")
     group, firsts = _groups(keys)
     check_dense_size(
@@ -81,7 +81,7 @@ def pseudobulk(
     table = _constant_columns(side_by_side(keys, *others), group, firsts).set_axis(
         _group_names(keys.iloc[firsts])
     )
-    table["n_cells"] = np.bincount(group)
+    table[N_CELLS] = np.bincount(group)
     summed = CountTable(sums, cells.labels.genes, table.index, copy=False)
     summed.annotations = cells.counts.annotations
     if cells.counts.lengths is not None:
@@ -136,13 +136,11 @@ def _sum_groups(counts: Compressed, first: int, group: np.ndarray) -> tuple[np.n
 def _pooled_lengths(source: Counts, group: np.ndarray, summed: pd.DataFrame) -> pd.DataFrame:
     """Average the replicates' transcript lengths by abundance, which is count over length."""
     assert source.lengths is not None
-    genes, samples = source.labels.genes, source.labels.columns
-    if not (genes.isin(source.lengths.index).all() and samples.isin(source.lengths.columns).all()):
-        raise InputError(
-            "The counts were renamed after their transcript lengths were read. Rename `lengths` too."
-        )
-    lengths = source.lengths[~source.lengths.index.duplicated()].loc[genes, samples].to_numpy()
+    genes = source.labels.genes
+    # A length that was lost stays missing, and stops a fit that needs it.
+    lengths = aligned(aligned(source.lengths, genes), source.labels.columns, 1).to_numpy(np.float64)
     members = np.eye(summed.shape[1])[group]
     abundance, plain = (source.values / lengths) @ members, lengths @ members / members.sum(axis=0)
     pooled = np.divide(summed.to_numpy(), abundance, out=plain, where=abundance > 0)
+    pooled[np.isnan(abundance)] = np.nan
     return pd.DataFrame(pooled, genes, summed.columns)

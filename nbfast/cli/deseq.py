@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from nbfast.bulk.fit import DeseqFit
 
 ALTERNATIVES = ("greaterAbs", "greaterAbs2014", "greaterAbsUPSHOT", "lessAbs", "greater", "less")
+FIT_OPTIONS = ("reduced", "fit_type", "size_factors", "min_mu", "layer", "threads")
+TEST_OPTIONS = ("test", "shrink", "alpha", "lfc_threshold", "alternative")
 
 
 @click.command(no_args_is_help=True)
@@ -37,7 +39,11 @@ ALTERNATIVES = ("greaterAbs", "greaterAbs2014", "greaterAbsUPSHOT", "lessAbs", "
 @click.option(
     "--reference", nargs=2, multiple=True, metavar="FACTOR LEVEL", help="A factor's reference level."
 )
+@click.option(
+    "--at", nargs=2, multiple=True, metavar="VARIABLE VALUE", help="Under an interaction, where to compare."
+)
 @click.option("--reduced", metavar="FORMULA", help="Use the likelihood ratio test against this design.")
+@click.option("--test", type=click.Choice(["wald", "lrt"]), help="By default lrt with --reduced, else wald.")
 @click.option("--shrink", type=click.Choice(["normal", "apeglm", "ashr"]), help="Shrink the fold changes.")
 @click.option("--alpha", default=0.1, show_default=True, help="The false discovery rate.")
 @click.option("--lfc-threshold", default=0.0, help="Test against this log2 fold change.")
@@ -45,7 +51,13 @@ ALTERNATIVES = ("greaterAbs", "greaterAbs2014", "greaterAbsUPSHOT", "lessAbs", "
 @click.option(
     "--fit-type", type=click.Choice(["parametric", "local", "mean"]), default="parametric", show_default=True
 )
-@click.option("--size-factors", type=click.Choice(["ratio", "poscounts"]), default="ratio", show_default=True)
+@click.option(
+    "--size-factors",
+    type=click.Choice(["ratio", "poscounts", "total"]),
+    help="By default ratio; total for cells.",
+)
+@click.option("--min-mu", type=float, help="The floor under means. By default 0.5; 1e-6 for cells.")
+@click.option("--no-lengths", is_flag=True, help="Use no transcript lengths, as 3' tag data need.")
 @click.option("--normalized", is_flag=True, help="Also write normalized_counts.tsv.")
 @click.option("--vst", is_flag=True, help="Also write vst.tsv.")
 @click.option("--rlog", is_flag=True, help="Also write rlog.tsv.")
@@ -84,9 +96,10 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
             samples,
             options["design"],
             reference=dict(options["reference"]),
-            **{name: options[name] for name in ("reduced", "fit_type", "size_factors", "layer", "threads")},
+            lengths=False if options["no_lengths"] else None,
+            **{name: options[name] for name in FIT_OPTIONS},
         )
-        testing = {name: options[name] for name in ("shrink", "alpha", "lfc_threshold", "alternative")}
+        testing = {"at": dict(options["at"]), **{name: options[name] for name in TEST_OPTIONS}}
         contrasts = dict.fromkeys([*options["contrast"], *options["coefficient"]]) or [None]
         tables = [fit.results(contrast, **testing) for contrast in contrasts]
         write_results(fit, tables, draft, not options["no_report"])
@@ -138,7 +151,9 @@ def _write_extras(fit: DeseqFit, folder: Path, options: dict[str, Any]) -> None:
 def _file_names(tables: list[pd.DataFrame]) -> list[str]:
     if len(tables) == 1:
         return ["results.tsv"]
-    names = [re.sub(r"[^\w.+-]+", "_", table.attrs["comparison"])[:100] for table in tables]
+    # One likelihood ratio test can come with several fold changes.
+    labels = [dict.fromkeys([table.attrs["comparison"], table.attrs["fold_change"]]) for table in tables]
+    names = [re.sub(r"[^\w.+-]+", "_", " with fold change ".join(label))[:100] for label in labels]
     if len({name.casefold() for name in names}) < len(names):
         names = [f"{number}_{name}" for number, name in enumerate(names, 1)]
     return [f"results_{name}.tsv" for name in names]

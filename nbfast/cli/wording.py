@@ -18,10 +18,7 @@ _REWORDINGS = (
     (r"\b(layer|alternative)=(?=['\"])", r"--\1 "),
     (r"only an AnnData has layers", "only an h5ad or zarr has layers"),
     (r"with lfc_threshold\.", "with --lfc-threshold."),
-    (
-        r"no lfc_threshold, alternative or use_t\. For them, add test='wald'",
-        "no --lfc-threshold or --alternative. For them, leave out --reduced",
-    ),
+    (r"no lfc_threshold, alternative or use_t", "no --lfc-threshold or --alternative"),
     (r"with `reference`", "with --reference"),
     (r"by the coefficient's name", "with --coefficient"),
     (r", or pass (min_replicates_for_replace=None|s_genes and g2m_genes)", ""),

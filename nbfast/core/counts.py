@@ -11,11 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, check_choice, counted, listed
-from nbfast.core.join import ids_of
-from nbfast.core.matrix import MAX_COUNT, NotACountError, is_sparse, to_compressed, turned
+from nbfast.core.errors import InputError, check_choice, counted, listed, log
+from nbfast.core.headings import names_annotation
+from nbfast.core.ids import find_ids
+from nbfast.core.join import named_in
+from nbfast.core.matrix import MAX_BULK_COUNT, MAX_COUNT, NotACountError, is_sparse, to_compressed, turned
 from nbfast.core.symbols import symbol_headings
+from nbfast.core.table import CountTable, aligned
 
+N_CELLS = "n_cells"  # The column by which a sheet says that its samples are sums of cells.
 N_PEEKED = 50  # Rows of a layer that are looked at to see whether it holds counts.
 
 
@@ -76,13 +80,13 @@ class Labels:
         return self.genes.get_indexer_for(fitted)
 
     def not_a_count(self, error: NotACountError, hint: str = "") -> InputError:
-        value = error.value
+        value, limit = error.value, MAX_BULK_COUNT if self.unit == "sample" else MAX_COUNT
         if value != value:
             fault, remedy = "is missing", "Fill in the count, or remove the gene."
         elif value < 0:
             fault, remedy = f"is negative ({value:g})", "Give raw counts, not scaled or corrected values."
-        elif value > MAX_COUNT:
-            fault, remedy = f"is {value:g}, above the limit of {MAX_COUNT:,}", "Check that these are counts."
+        elif value > limit:
+            fault, remedy = f"is {value:g}, above the limit of {limit:,}", "Check that these are counts."
         else:
             fault = f"is not a whole number ({value:.10g})"
             remedy = (
@@ -119,6 +123,12 @@ class Counts:
     layers: Mapping[str, Any] = field(default_factory=dict)
     gene_table: pd.DataFrame | None = None
 
+    def of_columns(self, kept: np.ndarray) -> Counts:
+        """Keep some columns of counts in memory."""
+        values = self.values.tocsc() if is_sparse(self.values) else self.values
+        labels = replace(self.labels, columns=self.labels.columns[kept])
+        return replace(self, values=values[:, kept], labels=labels, table=None)
+
     @contextmanager
     def naming_faults(self) -> Iterator[None]:
         """Put names to a complaint about a value that is not a count."""
@@ -144,19 +154,40 @@ def view_counts(
     if layer is not None:
         raise InputError(f"layer is {layer!r}, but only an AnnData has layers. Leave it out.")
     if isinstance(counts, pd.DataFrame):
-        values, axes = _frame_values(counts), (counts.index, counts.columns)
-        if gene_axis is None:
-            gene_axis = _gene_axis_by_names(counts, table)
-    else:
-        values = _array_values(counts)
-        axes = pd.RangeIndex(values.shape[0]), pd.RangeIndex(values.shape[1])
-        if gene_axis is None:
-            gene_axis = _gene_axis_by_length(values.shape, table, unit)
-    labels = checked_labels(axes[gene_axis], axes[1 - gene_axis], unit, gene_axis == 0)
-    if gene_axis == 1:
-        return Counts(turned(values), labels)
-    extras = vars(counts) if isinstance(counts, pd.DataFrame) else {}
-    return Counts(values, labels, annotations=extras.get("annotations"), lengths=extras.get("lengths"))
+        return _view_frame(counts, unit, table, gene_axis)
+    values = _array_values(counts)
+    gene_axis = _gene_axis_by_length(values.shape, table, unit) if gene_axis is None else gene_axis
+    n_genes, n_columns = values.shape[:: -1 if gene_axis else 1]
+    labels = checked_labels(pd.RangeIndex(n_genes), pd.RangeIndex(n_columns), unit, gene_axis == 0)
+    return Counts(turned(values) if gene_axis else values, labels)
+
+
+def _view_frame(frame: pd.DataFrame, unit: str, table: Any, gene_axis: int | None) -> Counts:
+    read = frame if isinstance(frame, CountTable) else CountTable()
+    if gene_axis is None:
+        gene_axis = _gene_axis_by_names(frame, table, read._gene_axis)
+    annotations = None if read.annotations is None else aligned(read.annotations, frame.axes[gene_axis])
+    if unit == "sample" and gene_axis == 0 and (described := _describing_columns(frame, table)).any():
+        log.warning(
+            f"These columns describe the genes, and are not samples: {listed(frame.columns[described])}."
+        )
+        found, frame = pd.DataFrame(frame).loc[:, described], frame.loc[:, ~described]
+        annotations = found if annotations is None else annotations.assign(**found.rename(columns=str))
+    labels = checked_labels(frame.axes[gene_axis], frame.axes[1 - gene_axis], unit, gene_axis == 0)
+    values = _frame_values(frame)
+    return Counts(turned(values) if gene_axis else values, labels, None, annotations, read.lengths)
+
+
+def _describing_columns(frame: pd.DataFrame, sheet: Any) -> np.ndarray:
+    """Mark the columns that a sheet with ids does not list, and that cannot be a sample's counts."""
+    described = np.zeros(frame.shape[1], bool)
+    if isinstance(sheet, pd.DataFrame) and not isinstance(frame.columns, pd.RangeIndex):
+        is_named = named_in(sheet, frame.columns)
+        for place in np.flatnonzero(~is_named) if is_named.any() else ():
+            column = frame.iloc[:, place]
+            is_whole = column.dtype.kind in "iuf" and bool(((column >= 0) & (column % 1 == 0)).all())
+            described[place] = not is_whole or names_annotation(str(column.name))
+    return described
 
 
 def checked_labels(genes: pd.Index, columns: pd.Index, unit: str, genes_in_rows: bool) -> Labels:
@@ -241,19 +272,24 @@ def _array_values(counts: Any) -> Any:
     return values
 
 
-def _gene_axis_by_names(counts: pd.DataFrame, table: Any) -> int:
+def _gene_axis_by_names(counts: pd.DataFrame, table: Any, usual: int) -> int:
+    """Find the axis whose names the table does not hold."""
     if isinstance(table, pd.Series):
         table = table.to_frame()[[]]
     if not isinstance(table, pd.DataFrame):
-        return 0
+        return usual
     if isinstance(counts.columns, pd.RangeIndex) and len(table) == counts.shape[1]:
         return 0
-    # Looking for ids among the rows is slow when they are genes, and they nearly always are.
-    if not isinstance(counts.columns, pd.RangeIndex) and ids_of(table, counts.columns) is not None:
-        return 0
-    if isinstance(counts.index, pd.RangeIndex):
-        return int(len(table) == counts.shape[0] != counts.shape[1])
-    return int(ids_of(table, counts.index) is not None)
+    # Looking for ids among genes is slow, and other spellings of theirs match by chance.
+    shorter = int(counts.shape[1] <= counts.shape[0])
+    for axis, exactly in ((1, True), (0, True), (shorter, False)):
+        if not isinstance(counts.axes[axis], pd.RangeIndex) and find_ids(
+            table, counts.axes[axis], exactly=exactly
+        ):
+            return 1 - axis
+    return int(
+        usual or (isinstance(counts.index, pd.RangeIndex) and len(table) == len(counts) != counts.shape[1])
+    )
 
 
 def _gene_axis_by_length(shape: tuple[int, int], table: Any, unit: str) -> int:

@@ -2,184 +2,167 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed, log
+from nbfast.core.headings import names_ids
+from nbfast.core.ids import Ids, Used, as_text, find_ids, is_row_numbers, possible_ids
 
-# Near misses are sought among this many ids a side, so that a message about millions of cells is quick.
-MOST_COMPARED = 5_000
-
-
-def ids_of(table: pd.DataFrame, names: pd.Index) -> pd.Index | None:
-    """Find the index, or else the column, of a table that holds the most of some ids.
-
-    Parameters
-    ----------
-    table
-        A row per sample or cell.
-    names
-        The ids sought. They are compared as text, so 1 matches "1".
-
-    Returns
-    -------
-    pandas.Index or None
-        `table.index` itself, or the column's values under its name. None if nothing holds any of the ids.
-    """
-    has_index = not _is_row_numbers(table.index)
-    if has_index and table.index.equals(names):
-        return table.index
-    wanted = _as_text(names).unique()
-    best, most = None, 0
-    for ids in _candidates(table):
-        n_found = _overlap(ids, wanted)
-        if n_found > most:
-            best, most = ids, n_found
-            if ids is table.index and n_found == len(wanted):
-                break
-        elif best is not None and n_found == len(wanted) and not _as_text(ids).equals(_as_text(best)):
-            raise InputError(
-                f"Columns {str(best.name)!r} and {str(ids.name)!r} both hold all the ids, in different "
-                "orders. Make the right one the table's index, or remove the other."
-            )
-    if most < len(wanted) == len(table) and not has_index and _as_text(table.index).equals(wanted):
-        # A column of distinct ids with a few wrong is a mistake to report; chance overlap is not.
-        return best if best is not None and best.is_unique and 2 * most > len(wanted) else table.index
-    return best
+SHEET = "the sample sheet"
+MOST_NAMED = 24  # samples in a note
 
 
 def named_in(table: pd.DataFrame, names: pd.Index) -> np.ndarray:
     """Mark the names for which a table has a row. If it has no ids for them, none is marked."""
-    ids = ids_of(table, names)
-    return np.zeros(len(names), bool) if ids is None else _as_text(names).isin(_as_text(ids))
+    ids, text = find_ids(table, names, ()), as_text(names)
+    return (
+        np.zeros(len(names), bool) if ids is None else text.isin(text.unique()[ids.places[ids.places >= 0]])
+    )
 
 
 def join_rows(
-    table: pd.DataFrame, names: pd.Index, *, what: str, unit: str, allow_extra: bool = False
+    table: pd.DataFrame, names: pd.Index, *, what: str, unit: str, allow_extra: bool = True
 ) -> pd.DataFrame:
-    """Put a table's rows in the order of the counts.
+    """Give each of the counts' `names` its row of a table, whose ids are in its index or any column.
 
-    Rows are matched by position only if one side has no names at all.
-
-    Parameters
-    ----------
-    table
-        A row per sample or cell, with the ids in its index or in any column.
-    names
-        The ids in the counts.
-    what, unit
-        For messages: the table ("the sample sheet") and what a row of it is ("sample").
-    allow_extra
-        Whether to drop rows that the counts lack, rather than refuse them.
-
-    Returns
-    -------
-    pandas.DataFrame
-        All the table's columns, indexed by `names`.
+    Other rows are dropped. Rows are matched by position only if one side has no ids at all. For messages,
+    `what` is the table ("the metrics") and `unit` is what a row of it is ("cell").
     """
-    if _is_row_numbers(names):
-        _warn_if_reordered(table, what, unit)
-        return _by_position(table, names, what, unit, f"The counts have no {unit} names")
-    ids = ids_of(table, names)
+    ids = _paired(table, names, what, unit, None)
     if ids is None:
-        ids = _likely_ids(table)
-        if ids is None:
-            return _by_position(table, names, what, unit, f"There are no {unit} ids in {what}")
-    if ids is table.index and ids.equals(names):
         return table.set_axis(names)
-    wanted, found = _as_text(names), _as_text(ids)
-    _check_unique(wanted, "the counts", unit)
-    places = wanted.get_indexer(found)
-    rows = np.flatnonzero(places >= 0)
-    order = np.full(len(wanted), -1)
-    order[places[rows]] = rows
-    is_missing = order < 0
-    if len(rows) > len(wanted) - is_missing.sum():
-        _check_unique(found[rows], what, unit)
-    if is_missing.any() or (len(rows) < len(found) and not allow_extra):
-        raise _mismatch(wanted[is_missing], found[places < 0], f"{what} ({_source(table, ids)})", unit)
+    rows = np.flatnonzero(ids.places >= 0)
+    _check_unique(as_text(ids.values)[rows] if len(rows) > ids.n_found else names[:0], what, unit)
+    if len(rows) < len(names):
+        raise _mismatch(ids, names, what, unit)
+    _note_spelling(ids, names, what)
+    order = np.empty(len(names), np.intp)
+    order[ids.places[rows]] = rows
     return table.take(order).set_axis(names)
 
 
-def r_name(text: str) -> str:
-    """Spell a name as R's make.names does."""
-    dotted = re.sub(r"[^\w.]", ".", text)
-    return dotted if re.match(r"[^\W\d_]|\.(?!\d)", text) else f"X{dotted}"
+def join_sheet(
+    sheet: pd.DataFrame, names: pd.Index, used: Collection[str]
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """Return a row for each sample that is both in the sheet and in the counts, and the samples' positions.
+
+    A sample may have several rows, such as one for each lane, if they agree in the `used` columns.
+    """
+    ids = _paired(sheet, names, SHEET, "sample", used)
+    if ids is None:
+        if not is_row_numbers(names) and len(sheet.columns):
+            _note_order(sheet, names, used)
+        return sheet.set_axis(names), np.arange(len(names))
+    rows = np.flatnonzero(ids.places >= 0)
+    kept, firsts, sizes = np.unique(ids.places[rows], return_index=True, return_counts=True)
+    if len(kept) < len(names) and (len(rows) < len(sheet) or not _may_select(ids, sizes)):
+        raise _mismatch(ids, names, SHEET, "sample")
+    _note_spelling(ids, names, SHEET)
+    joined = sheet.take(rows[firsts]).set_axis(names[kept])
+    if len(rows) > len(kept):
+        joined = _merged(joined, sheet.take(rows), np.searchsorted(kept, ids.places[rows]), used)
+    if len(kept) < len(names):
+        lacking = names.delete(kept)
+        log.warning(
+            f"Left out {counted(len(lacking), 'column')} of the counts that {SHEET} does not list: "
+            f"{listed(lacking, MOST_NAMED)}."
+        )
+    if len(rows) < len(sheet):
+        others = as_text(ids.values)[ids.places < 0].unique()
+        log.warning(
+            f"Left out {counted(len(others), 'sample')} of {SHEET} that the counts lack: "
+            f"{listed(others, MOST_NAMED)}."
+        )
+    return joined, kept
 
 
-def _is_row_numbers(index: pd.Index) -> bool:
-    return isinstance(index, pd.RangeIndex) and index.start == 0 and index.step == 1 and index.name is None
-
-
-def _as_text(ids: pd.Index) -> pd.Index:
-    values = np.asarray(ids, dtype=object)
-    if pd.api.types.infer_dtype(values, skipna=False) != "string":
-        # One blank cell turns a column of whole numbers into floats.
-        text = [str(v).removesuffix(".0") if isinstance(v, float) else str(v) for v in values.tolist()]
-        return pd.Index(text, dtype=object)
-    return ids if ids.dtype == object else pd.Index(values, dtype=object)
-
-
-def _candidates(table: pd.DataFrame) -> Iterator[pd.Index]:
-    if isinstance(table.index, pd.MultiIndex):
-        yield from map(table.index.get_level_values, range(table.index.nlevels))
-    elif not _is_row_numbers(table.index):
-        yield table.index
-    for name, column in table.items():
-        if column.dtype.kind == "b" or (column.dtype.kind == "f" and not _is_whole(column)):
-            continue
-        yield pd.Index(column.array, name=name, tupleize_cols=False)
-
-
-def _is_whole(column: pd.Series) -> bool:
-    values = column.to_numpy(dtype=np.float64, na_value=0)
-    return bool((values == np.rint(values)).all())
-
-
-def _overlap(ids: pd.Index, wanted: pd.Index) -> int:
-    distinct = (_as_text(ids) if ids.dtype == object else ids).unique()
-    n_found = int((wanted.get_indexer(_as_text(distinct)) >= 0).sum())
-    # Batch numbers or counts overlap numbered samples by chance.
-    is_chance = (
-        ids.dtype.kind in "iuf" and len(distinct) < len(ids) and 2 * n_found <= min(len(ids), len(wanted))
-    )
-    return 0 if is_chance else n_found
-
-
-def _likely_ids(table: pd.DataFrame) -> pd.Index | None:
-    """Pick what a table offers as ids, when none of them match."""
-    for ids in _candidates(table):
-        if ids.dtype.kind == "O" and _as_text(ids).is_unique:
-            return ids
-    return None if isinstance(table.index, pd.RangeIndex) and table.index.name is None else table.index
-
-
-def _warn_if_reordered(table: pd.DataFrame, what: str, unit: str) -> None:
-    """Point out a shuffled 0, 1, 2, ...: it may be meant as the row numbers of the counts."""
-    for ids in _candidates(table):
-        is_shuffled = ids.dtype.kind in "iu" and not ids.hasnans and not ids.is_monotonic_increasing
-        if is_shuffled and ids.max() == len(ids) - 1 and ids.min() == 0 and ids.is_unique:
-            log.warning(
-                f"The counts have no {unit} names, so the rows of {what} are taken in their present order, "
-                f"and not in that of {_source(table, ids)}. Name the {unit}s on both sides to match by id."
-            )
-            return
-
-
-def _source(table: pd.DataFrame, ids: pd.Index) -> str:
-    return "its index" if ids is table.index else f"its column {str(ids.name)!r}"
-
-
-def _by_position(table: pd.DataFrame, names: pd.Index, what: str, unit: str, reason: str) -> pd.DataFrame:
+def _paired(table: pd.DataFrame, names: pd.Index, what: str, unit: str, used: Used) -> Ids | None:
+    """Find the table's ids, or return None if its rows are to be taken in order."""
+    if is_row_numbers(names):
+        _warn_if_reordered(table, what, unit)
+        reason = f"The counts have no {unit} names"
+    elif ids := find_ids(table, names, used):
+        if not ids.values.equals(names) or not ids.is_index:
+            _check_unique(as_text(names), "the counts", unit)
+        return ids
+    else:
+        for values in possible_ids(table, used):
+            if not (isinstance(values, pd.RangeIndex) and values.name is None):
+                raise _mismatch(
+                    Ids(values, np.full(len(table), -1), values is table.index), names, what, unit
+                )
+        reason = f"There are no {unit} ids in {what}"
     if len(table) != len(names):
         raise InputError(
             f"{reason}, so rows are matched by position, but {what} has {counted(len(table), 'row')} for "
             f"{counted(len(names), unit)}. Give one row per {unit}, or ids on both sides."
         )
-    return table.set_axis(names)
+    return None
+
+
+def _may_select(ids: Ids, sizes: np.ndarray) -> bool:
+    """Whether a sheet that lacks samples means to. An id typed twice lacks one too, and so do row numbers."""
+    is_labelled = ids.values.dtype.kind == "O" or names_ids(str(ids.values.name))
+    if sizes.max() > 1:
+        return is_labelled and 2 * (sizes > 1).sum() > len(sizes)
+    return is_labelled or ids.values.name is not None
+
+
+def _merged(
+    first: pd.DataFrame, rows: pd.DataFrame, sample: np.ndarray, used: Collection[str]
+) -> pd.DataFrame:
+    """Keep what a sample's rows agree in."""
+    differs = np.zeros(first.shape, bool)
+    for place, (name, column) in enumerate(rows.items()):
+        differs[:, place] = column.groupby(sample).nunique(dropna=False) > 1
+        if str(name) in used and differs[:, place].any():
+            culprit = differs[:, place].argmax()
+            raise InputError(
+                f"Sample {str(first.index[culprit])!r} has several rows in {SHEET}, and they differ in "
+                f"{str(name)!r}: {listed(column[sample == culprit].unique())}. Correct them, or give each "
+                "sample its own id."
+            )
+    repeated = first.index[np.bincount(sample) > 1]
+    log.warning(f"Merged the rows that {SHEET} has for the same sample: {listed(repeated)}.")
+    return first.mask(differs)
+
+
+def _note_spelling(ids: Ids, names: pd.Index, what: str) -> None:
+    if not ids.is_exact:
+        rows = np.flatnonzero(ids.places >= 0)
+        pairs = dict(zip(as_text(ids.values)[rows], as_text(names)[ids.places[rows]], strict=True))
+        examples = [f"{ours!r} is {theirs!r}" for ours, theirs in pairs.items() if ours != theirs][:3]
+        log.warning(
+            f"Joined {what} to the counts by {ids.source}, in which {', '.join(examples)}, and so on."
+        )
+
+
+def _note_order(sheet: pd.DataFrame, names: pd.Index, used: Collection[str]) -> None:
+    shown = [str(name) in used for name in sheet.columns]
+    rows = (sheet.loc[:, shown] if any(shown) else sheet.iloc[:, :3]).itertuples(index=False)
+    pairs = [
+        f"{name} = {', '.join(map(str, row))}" for name, row in zip(names[:MOST_NAMED], rows, strict=False)
+    ]
+    log.warning(
+        f"There are no sample ids in {SHEET}, so its rows are taken in the order of the counts: "
+        f"{'; '.join(pairs)}{'; ...' if len(names) > MOST_NAMED else '.'}"
+    )
+
+
+def _warn_if_reordered(table: pd.DataFrame, what: str, unit: str) -> None:
+    """Point out a shuffled 0, 1, 2, ...: it may be meant as the row numbers of the counts."""
+    for ids in possible_ids(table, ()):
+        is_shuffled = ids.dtype.kind in "iu" and not ids.hasnans and not ids.is_monotonic_increasing
+        if is_shuffled and ids.max() == len(ids) - 1 and ids.min() == 0 and ids.is_unique:
+            source = Ids(ids, np.empty(0), ids is table.index).source
+            log.warning(
+                f"The counts have no {unit} names, so the rows of {what} are taken in their present order, "
+                f"and not in that of {source}. Name the {unit}s on both sides to match by id."
+            )
+            return
 
 
 def _check_unique(ids: pd.Index, where: str, unit: str) -> None:
@@ -188,35 +171,20 @@ def _check_unique(ids: pd.Index, where: str, unit: str) -> None:
         raise InputError(f"More than one {unit} in {where} is named {repeated}. Give each {unit} its own id.")
 
 
-def _mismatch(missing: pd.Index, extra: pd.Index, where: str, unit: str) -> InputError:
-    sentences = [f"The {unit} ids of the counts and of {where} do not match."]
-    if len(missing):
-        sentences.append(f"{counted(len(missing), unit)} only in the counts: {listed(missing)}.")
-    if len(extra):
-        sentences.append(f"{counted(len(extra), unit)} only in the table: {listed(extra)}.")
-    remedy = f"Correct the ids, or keep only the {unit}s that are in both."
-    return InputError(" ".join([*sentences, _near_miss(missing, extra) or remedy]))
-
-
-def _near_miss(missing: pd.Index, extra: pd.Index) -> str | None:
-    ours, theirs = missing[:MOST_COMPARED].tolist(), extra[:MOST_COMPARED].tolist()
-    spellings: dict[str, Callable[[str], str]] = {
-        "in letter case or surrounding spaces": lambda text: text.strip().casefold(),
-        "in leading zeros": lambda text: text.lstrip("0"),
-        "as R's make.names rewrites names (check.names=FALSE stops that)": r_name,
+def _mismatch(ids: Ids, names: pd.Index, what: str, unit: str) -> InputError:
+    text, is_found = as_text(ids.values), ids.places >= 0
+    sides = {
+        "only in the counts": names.delete(ids.places[is_found]),
+        "only in the table": text[~is_found].unique(),
+        "more than once in the table": text[text.duplicated() & is_found].unique(),
     }
-    for cause, normalized in spellings.items():
-        known = {normalized(text): text for text in theirs}
-        for text in ours:
-            if normalized(text) in known:
-                return f"{text!r} and {known[normalized(text)]!r} differ only {cause}. Spell them alike."
-    for longer, shorter in ((ours, set(theirs)), (theirs, set(ours))):
-        for text in longer:
-            for cut in re.finditer(r"[\W_]", text):
-                if text[: cut.start()] in shorter:
-                    return f"{text!r} has the extra suffix {text[cut.start() :]!r}. Remove it from the ids."
-                if text[cut.end() :] in shorter:
-                    return f"{text!r} has the extra prefix {text[: cut.end()]!r}. Remove it from the ids."
-    if theirs and all(text.isdigit() for text in theirs):
-        return "If those are only row numbers, add a column of ids, or reset the index to match by position."
-    return None
+    sentences = [f"The {unit} ids of the counts and of {what} ({ids.source}) do not match."]
+    sentences += (
+        f"{counted(len(side), unit)} {at}: {listed(side)}." for at, side in sides.items() if len(side)
+    )
+    if is_found.any() and not (ids.is_index and ids.values.dtype.kind in "iu"):
+        sentences.append(f"Correct the ids, or remove those {unit}s from one side.")
+    else:
+        way = "reset the index" if ids.is_index else "remove that column"
+        sentences.append(f"Add the counts' ids to the table, or if it is in their order, {way}.")
+    return InputError(" ".join(sentences))

@@ -1,4 +1,4 @@
-"""Check any array of counts and bring it to the two forms that kernels read: dense or compressed int32."""
+"""Check any array of counts and bring it to the two forms that kernels read: dense or compressed."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from nbfast.core.errors import InputError
 from nbfast.core.runner import Runner, split_evenly
 
 MAX_COUNT = 2**31 - 1
+MAX_BULK_COUNT = 2**53  # Above this a float64 skips whole numbers.
 CACHED_VALUES = 2**16  # A piece this size is compressed without leaving the cache.
 VALUES_PER_PIECE = 2**21
 _KERNEL_TYPES = tuple(map(np.dtype, ("int32", "int64", "float32", "float64")))
@@ -67,6 +68,21 @@ def turned(values: Any) -> Any:
     if is_sparse(values):
         _check_structure(values)
     return values.T
+
+
+def to_bulk(values: Any, threads: int = 1) -> np.ndarray | Compressed:
+    """Copy samples' counts. Sparse ones stay sparse, unless one needs the 64 bits of a dense array."""
+    try:
+        return (to_compressed if is_sparse(values) else to_dense)(values, threads=threads)
+    except NotACountError as error:
+        if not error.value > MAX_COUNT:
+            raise
+    values = values.toarray() if is_sparse(values) else values
+    is_count = (values >= 0) & (values <= MAX_BULK_COUNT) & (values == np.floor(values))
+    if not is_count.all():
+        row, column = np.argwhere(~is_count)[0]
+        raise NotACountError(values[row, column], row, column)
+    return np.array(values, np.int64, order="C")
 
 
 def to_dense(values: np.ndarray, threads: int = 1) -> np.ndarray:

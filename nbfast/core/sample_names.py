@@ -30,11 +30,11 @@ def sample_names(paths: Sequence[str]) -> list[str]:
         if len(set(names)) > 1:
             break
     # As with control/1.txt, control/2.txt and treated/1.txt, no one level tells them all apart.
-    n_shared = _n_shared(parts)
-    return ["_".join(path_parts[n_shared:]) or path_parts[-1] for path_parts in parts]
+    start = n_shared(parts)
+    return ["_".join(path_parts[start:]) or path_parts[-1] for path_parts in parts]
 
 
-def _n_shared(sequences: Sequence[Sequence[str]]) -> int:
+def n_shared(sequences: Sequence[Sequence[str]]) -> int:
     """The length of the beginning that all have in common."""
     return len(list(takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))))
 
@@ -48,7 +48,7 @@ def _named_parts(path: str) -> list[str]:
 
 def _without_common_ending(names: list[str]) -> list[str]:
     """Cut shared extensions, as in "a.star.gbgout". A shared "_1" or ".5" may be part of the name."""
-    shared = names[0][len(names[0]) - _n_shared([name[::-1] for name in names]) :]
+    shared = names[0][len(names[0]) - n_shared([name[::-1] for name in names]) :]
     ending = re.search(r"\.[A-Za-z].*|_(quant|salmon|kallisto|counts?)$", shared)
     if len(names) == 1 or ending is None or ending[0] in names:
         return names

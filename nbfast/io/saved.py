@@ -20,7 +20,7 @@ import pandas as pd
 from nbfast import __version__
 from nbfast.core.counts import Labels
 from nbfast.core.errors import InputError
-from nbfast.core.matrix import Compressed, to_compressed, to_dense
+from nbfast.core.matrix import Compressed, to_bulk, to_compressed
 from nbfast.io.files import PathLike, existing, reading
 from nbfast.io.hdf5 import new_hdf5
 from nbfast.io.output import atomic
@@ -128,7 +128,7 @@ def _checksum(parts: list[np.ndarray], arrays: Mapping[str, np.ndarray]) -> int:
     checksum = 0
     for name, array in [*(("X", part) for part in parts), *sorted(arrays.items())]:
         # The width of sparse indices is up to the library that writes them.
-        values = array.astype(np.int32, copy=False) if name == "X" else array
+        values = array.astype(np.int32, copy=False) if name == "X" and array.ndim == 1 else array
         checksum = zlib.crc32(np.ascontiguousarray(values).data, zlib.crc32(name.encode(), checksum))
     return checksum
 
@@ -141,7 +141,7 @@ def _counts(parts: list[np.ndarray], labels: Labels) -> np.ndarray | Compressed 
         return to_compressed(csr_array(tuple(parts), shape=shape))
     if parts and parts[0].shape != shape[::-1]:
         raise ValueError(f"X has shape {parts[0].shape}")
-    return to_dense(parts[0].T) if parts else None
+    return to_bulk(parts[0].T) if parts else None
 
 
 def text_index(index: pd.Index) -> pd.Index:

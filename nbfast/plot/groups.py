@@ -45,7 +45,7 @@ def by_sample(given: Any, argument: str, samples: pd.Index, fit: DeseqFit | None
             )
         given = columns[given]
     if isinstance(given, pd.Series):
-        joined = join_rows(given.to_frame(), samples, what=argument, unit="sample", allow_extra=True)
+        joined = join_rows(given.to_frame(), samples, what=argument, unit="sample")
         return joined.iloc[:, 0].rename(given.name)
     if np.shape(given) != samples.shape:
         raise InputError(

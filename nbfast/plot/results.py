@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 COLUMNS = ("baseMean", "log2FoldChange", "pvalue", "padj")
-DEFAULT_ALPHA = 0.1  # DESeq2's, for a table that was read from a file and has forgotten its own.
 NOT_SIGNIFICANT = "not significant"
 COLORS = {NOT_SIGNIFICANT: GREY, "down": BLUE, "up": RED, "significant": RED}
 SHOWN_SHARE = 0.998  # Of fold changes. The few beyond would flatten the rest of an MA plot.
@@ -32,7 +31,7 @@ def ma(results: pd.DataFrame, *, alpha: float | None = None, ax: Axes | None = N
     results
         A table from `DeseqFit.results`.
     alpha
-        Genes with a smaller `padj` are coloured. By default the table's own.
+        Genes with a smaller `padj` are coloured. By default the table's own. One from a file has none.
     ax
         Where to draw. By default a new figure.
 
@@ -65,7 +64,7 @@ def volcano(
     results
         A table from `DeseqFit.results`.
     alpha
-        Genes with a smaller `padj` are coloured. By default the table's own.
+        Genes with a smaller `padj` are coloured. By default the table's own. One from a file has none.
     n_labels
         How many of the most significant genes to name, by symbol if the table has symbols.
     ax
@@ -130,7 +129,9 @@ def pvalues(results: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
 def calls(results: pd.DataFrame, alpha: float | None = None) -> pd.Categorical:
     """Call each gene up, down or not significant; only "significant" if the test has no direction."""
     _check(results)
-    alpha = results.attrs.get("alpha", DEFAULT_ALPHA) if alpha is None else alpha
+    alpha = results.attrs.get("alpha") if alpha is None else alpha
+    if alpha is None:
+        raise InputError("The table does not record its false discovery rate. Pass it, as in alpha=0.1.")
     check_number("alpha", alpha, 0, 1, open_ends=True)
     is_called = results["padj"].to_numpy(np.float64) < alpha
     if results.attrs.get("test", "Wald") != "Wald" or results.attrs.get("alternative") == "lessAbs":
@@ -174,7 +175,11 @@ def _thresholds(results: pd.DataFrame) -> list[float]:
 
 def _change_label(results: pd.DataFrame) -> str:
     shrink = results.attrs.get("shrink")
-    return f"Shrunken log2 fold change ({shrink})" if shrink else "log2 fold change"
+    label = f"Shrunken log2 fold change ({shrink})" if shrink else "log2 fold change"
+    contrast = results.attrs.get("fold_change")
+    return (
+        label if contrast == results.attrs.get("comparison") else f"{label}\n{plain(contrast, LONGEST_TITLE)}"
+    )
 
 
 def _title(ax: Axes, results: pd.DataFrame) -> None:

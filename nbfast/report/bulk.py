@@ -37,7 +37,6 @@ class Comparison:
     """What the page shows of one table of results."""
 
     settings: dict[str, Any]
-    levels: tuple[str, str] | None
     summary: Summary
     n_called: dict[str, int]
     n_tested: int
@@ -92,8 +91,8 @@ def bulk_report(
 
 
 def _compared_first(groups: list[pd.Series], tables: Sequence[Results]) -> list[pd.Series]:
-    labels = [table.attrs["comparison"] for table in tables]
-    return sorted(groups, key=lambda group: not any(label.startswith(f"{group.name}: ") for label in labels))
+    compared = [table.attrs["levels"][0] for table in tables if table.attrs["levels"]]
+    return sorted(groups, key=lambda group: group.name not in compared)
 
 
 def _comparison(fit: DeseqFit, table: Results, groups: list[pd.Series]) -> Comparison:
@@ -123,20 +122,7 @@ def _comparison(fit: DeseqFit, table: Results, groups: list[pd.Series]) -> Compa
     ]
     n_called = {kind: int((kinds == kind).sum()) for kind in kinds.categories[:0:-1]}
     genes = _gene_table(table.iloc[order], kinds[order])
-    levels = _levels(fit, table.attrs["comparison"])
-    return Comparison(
-        table.attrs, levels, table.summary(), n_called, int(table["padj"].count()), pictures, genes
-    )
-
-
-def _levels(fit: DeseqFit, label: str) -> tuple[str, str] | None:
-    """Find the two levels that a comparison's label names, if it names any."""
-    for name, factor in fit.design.factors.items():
-        for first in factor.levels:
-            second = label.removeprefix(f"{name}: {first} vs ")
-            if second != label and second in factor.levels:
-                return first, second
-    return None
+    return Comparison(table.attrs, table.summary(), n_called, int(table["padj"].count()), pictures, genes)
 
 
 def _p_value_caption(table: Results) -> str:

@@ -15,22 +15,32 @@ def each(wanted):
     return pytest.mark.parametrize(("name", "case"), cases)
 
 
-def settled(fit):
-    """Mark the genes that need no fallback. On the others R's optimizer stops short or runs away."""
-    return ~fit._every_gene(fit._estimates.fell_back, False)
+def settled(name, case):
+    """Mark the genes that R did not hand to its optimizer, which stops short or runs away."""
+    cases = stored(name).cases
+    return cases[case if "optimized" in cases[case] else "default"]["optimized"] != 1
 
 
 @each(lambda fields: "gene_wise" in fields)
 def test_each_stage(name, case):
     fit, r = stored(name).fit, stored(name).cases[case]
-    dispersions, prior, genes = fit.dispersions, fit.dispersion_prior, settled(fit)
-    assert genes.mean() > 0.99
+    dispersions, prior, genes = fit.dispersions, fit.dispersion_prior, settled(name, case)
     # Below 1e-7 an estimate has no effect on anything.
     assert_allclose(dispersions["gene_wise"], r["gene_wise"], rtol=1e-6, atol=1e-7)
     assert_allclose(dispersions["trend"], r["trend"], rtol=1e-6)
     assert_allclose([prior.variance, prior.spread], r["prior"], rtol=1e-6)
     assert_array_equal(dispersions["outlier"], r["outlier"] == 1)
-    assert_allclose(fit.coefficients[genes], r["coefficients"].reshape(-1, len(genes)).T[genes], **TIGHT)
+    expected = r["coefficients"].reshape(-1, len(genes)).T.copy()
+    expected[stored(name).cases["default"]["baseMean"] == 0] = 0
+    expected[~stored(name).counts.any(axis=1)] = np.nan
+    for place, coefficient in enumerate(fit.design.names):
+        # R sets the fold change between two groups of zeros to 0 in its results, and not in its coefficients.
+        for factor in fit.design.factors.values():
+            for code, level in enumerate(factor.levels):
+                if coefficient == f"{factor.name}_{level}_vs_{factor.levels[0]}":
+                    is_zero = ~stored(name).counts.loc[:, np.isin(factor.codes, (0, code))].any(axis=1)
+                    expected[is_zero & stored(name).counts.any(axis=1), place] = 0
+    assert_allclose(fit.coefficients[genes], expected[genes], **TIGHT)
     assert_allclose(fit._every_gene(fit._estimates.max_cooks), r["max_cooks"], **TIGHT)
 
 
@@ -48,8 +58,7 @@ def test_replaced_counts(name, case):
 @each(lambda fields: "padj" in fields)
 def test_results(name, case):
     r, (fit, table) = stored(name).cases[case], stored(name).table(case)
-    genes = settled(fit)
-    assert genes.mean() > 0.97
+    genes = settled(name, case)
     if "final" in r:
         factors = fit.size_factors.to_numpy()
         assert_allclose(
@@ -59,6 +68,15 @@ def test_results(name, case):
         assert_allclose(fit.dispersions["final"], r["final"], rtol=1e-5)
     for column in "log2FoldChange", "lfcSE", "stat", "pvalue":
         assert_allclose(table[column][genes], r[column][genes], **TIGHT, err_msg=column)
+    for gene in np.flatnonzero(~genes):
+        with_counts = fit.design.matrix[stored(name).counts.iloc[gene] > 0]
+        if np.linalg.matrix_rank(with_counts) == len(fit.design.names):
+            # There is a maximum, and R's optimizer stops close to it.
+            assert table["stat"].iloc[gene] == pytest.approx(r["stat"][gene], rel=0.02, abs=0.02)
+        else:
+            assert abs(table["log2FoldChange"].iloc[gene]) < np.log2(
+                10 * stored(name).counts.iloc[gene].max() / fit.min_mu
+            )
     assert_array_equal(table["padj"].isna(), np.isnan(r["padj"]))
     assert_array_equal(table["padj"] < table.attrs["alpha"], r["padj"] < table.attrs["alpha"])
     if genes.all():

@@ -1,15 +1,17 @@
 """Inputs on which other programs give wrong results, crash or say nothing useful."""
 
-import re
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
-from bulk_simulation import B_VS_A, MARKER, assert_identical, simulate
+from bulk_simulation import B_VS_A, MARKER, answers, assert_identical, assert_same_answers, simulate
+from scipy import sparse
 
 import nbfast
 from nbfast import InputError
+from nbfast.report import bulk_report
 
 SHRINKAGES = ["normal", "apeglm", "ashr"]
 TEST_COLUMNS = ["baseMean", "stat", "pvalue", "padj"]
@@ -77,6 +79,100 @@ def test_a_patchy_gene_against_zeros_does_not_run_away():
     gene = fit.results(B_VS_A, cooks_cutoff=False).loc["patchy"]
     assert -11 < gene["log2FoldChange"] < -8
     assert gene["pvalue"] > 1e-4
+
+
+def test_coefficients_are_the_fold_changes_of_the_results():
+    counts, samples = simulate("ABC")
+    counts.loc["patchy"] = [0, 0, 0, 200, 0, 700, *[0] * 6, *[3] * 6]
+    counts.loc["only_c"] = [0] * 12 + [50] * 6
+    fit = nbfast.deseq(counts, samples, "~ batch + group")
+    for name, values in fit.coefficients.items():
+        np.testing.assert_array_equal(values, fit.results(name)["log2FoldChange"])
+    assert -11 < fit.coefficients.loc["patchy", "group_B_vs_A"] < -6
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array, lambda y: y.astype(float)])
+def test_counts_beyond_32_bits(store, tmp_path):
+    counts, samples = simulate(per_group=7)
+    counts.iloc[2] = [50_000, *range(400, 413)]
+    factors = nbfast.size_factors(counts).to_numpy()
+    # Counting noise is negligible in both, and only the second needs 64 bits.
+    smaller, fit = (
+        nbfast.deseq(
+            store(counts.to_numpy() * np.where(np.arange(60) < 3, times, 1)[:, None]),
+            samples,
+            "~ group",
+            size_factors=factors,
+        )
+        for times in (20_000, 20_000_000)
+    )
+    table, expected = fit.results(), smaller.results()
+    np.testing.assert_allclose(table["baseMean"][:3], 1000 * expected["baseMean"][:3], rtol=1e-5)
+    np.testing.assert_allclose(table.iloc[:, 1:4], expected.iloc[:, 1:4], rtol=2e-3)
+    assert fit.replaced["replacement"].max() > 2**31 and (table["status"] == "ok").all()
+    fit.save(tmp_path / "fit.h5ad")
+    assert_same_answers(answers(nbfast.load(tmp_path / "fit.h5ad")), answers(fit))
+
+
+def test_cells_of_unequal_depth_give_no_false_calls(tmp_path, caplog):
+    rng = np.random.default_rng(0)
+    half = np.repeat(["deep", "thin"], 500)
+    mean = (
+        np.exp(rng.normal(-2, 1.3, (800, 1))) * rng.lognormal(0, 0.3, 1000) * np.where(half == "thin", 0.5, 1)
+    )
+    mean[:20] = 0.4 * mean[:20] / mean[:20].mean(axis=1, keepdims=True) * np.where(half == "thin", 0.5, 1)
+    counts, cells = rng.poisson(rng.gamma(5, mean / 5)), pd.DataFrame({"half": half})
+    fit = nbfast.deseq(counts, cells, "~ half")
+    table = fit.results(alpha=0.05)
+    assert (fit.min_mu, fit.size_factor_method) == (1e-6, "total") and "single cells" in caplog.text
+    assert (table["padj"][20:] < 0.05).sum() <= 2
+    assert table["log2FoldChange"][:20].mean() == pytest.approx(-1, abs=0.1)
+    fit.save(tmp_path / "fit.h5ad")
+    assert_identical(nbfast.load(tmp_path / "fit.h5ad").results(alpha=0.05), table)
+    for options in {"min_mu": 0.5}, {"samples": cells.assign(n_cells=3)}:
+        assert (
+            nbfast.deseq(**{"counts": counts, "samples": cells, "design": "~ half", **options}).min_mu == 0.5
+        )
+
+
+def test_an_offset_in_the_formula_stands_for_the_size_factors():
+    counts, samples = simulate()
+    samples["depth"] = depth = np.repeat([1e6, 4e6], 6)
+    expected = nbfast.deseq(counts, samples, "~ group", size_factors=depth / 2e6).results()
+    for options in {}, {"size_factors": np.ones(12)}:
+        found = nbfast.deseq(counts, samples, "~ offset(log(depth)) + group", **options).results()
+        np.testing.assert_allclose(found.iloc[:, :6], expected.iloc[:, :6], rtol=1e-6)
+    with pytest.raises(InputError, match="Give the log"):
+        nbfast.deseq(counts, samples, "~ group + offset(depth)")
+
+
+def test_settings_survive_joins_or_are_asked_for():
+    fit = nbfast.deseq(*simulate(), "~ group")
+    table = fit.results(alpha=0.01)
+    symbols = pd.DataFrame({"symbol": table.index.str.upper()}, table.index)
+    for joined in (
+        table.join(symbols),
+        table.merge(symbols, left_index=True, right_index=True),
+        table.reset_index().merge(symbols.reset_index()),
+        pd.concat([table, symbols], axis=1),
+        pd.concat([table[:5], table[5:]]),
+    ):
+        assert joined.summary() == table.summary()
+    with pytest.raises(InputError, match="no longer records one test"):
+        pd.concat([table, fit.results()]).summary()
+    with pytest.raises(InputError, match="alpha="):
+        nbfast.plot.volcano(symbols.join(table))
+
+
+@pytest.mark.parametrize(
+    ("per_group", "cutoff", "is_checked"), [(2, None, False), (3, None, True), (3, False, False)]
+)
+def test_outliers_that_were_not_looked_for_are_not_counted_as_none(per_group, cutoff, is_checked):
+    fit = nbfast.deseq(*simulate(per_group=per_group), "~ group")
+    table = fit.results(cooks_cutoff=cutoff)
+    assert ("not checked" in repr(table.summary())) != is_checked
+    page = bulk_report(fit, [table])
+    assert ("Not checked" in page, "left out for an outlier" in page) == (not is_checked, is_checked)
 
 
 def test_without_filtering_padj_is_benjamini_hochberg():
@@ -147,24 +243,30 @@ def test_a_missing_value_is_named_by_column_and_sample(column):
         nbfast.deseq(counts, samples, "~ age + group")
 
 
-@pytest.mark.parametrize(
-    ("other", "design", "message"),
-    [
-        ("xxxxxxyyyyyy", "~ other + group", "other.*group|group.*other"),
-        ("ppqqrrssttuu", "~ other + group", "other.*group|group.*other"),
-        ("xxxyyyxxxxxx", "~ other * group", r"(?=.*'y')(?=.*'B')"),
-    ],
-    ids=["batch equal to condition", "nested subjects", "empty combination"],
-)
-def test_a_design_that_cannot_be_fitted_is_explained_with_one_that_can(other, design, message):
-    counts, samples = simulate()
-    samples["other"] = list(other)
-    with pytest.raises(InputError) as caught:
-        nbfast.deseq(counts, samples, design)
-    explanation = str(caught.value).split("cannot be fitted")[1]
-    assert re.search(message, explanation)
-    suggested = re.findall(r"'(~[^']*)'", explanation)[0]
-    assert nbfast.deseq(counts, samples, suggested).results()["pvalue"].notna().any()
+@pytest.mark.parametrize("are_renumbered", [False, True])
+def test_people_within_arms_of_unequal_size_are_fitted(are_renumbered):
+    counts, samples = simulate("AB", 10, dispersion=lambda mean: 0.005 + 0 * mean)
+    samples = samples.rename(columns={"group": "arm"}).iloc[:18]
+    person = np.arange(18) // 2
+    samples["person"] = [f"p{n % 5 if are_renumbered else n}" for n in person]
+    samples["visit"] = ["first", "second"] * 9
+    counts = counts.iloc[:, :18] * (1 + person % 3)
+    counts.loc["g1", (samples["arm"] == "B") & (samples["visit"] == "second")] *= 8
+    with (
+        pytest.raises(InputError, match="'~ arm \\+ arm:person \\+ arm:x'")
+        if not are_renumbered
+        else nullcontext()
+    ):
+        nbfast.deseq(counts, samples, "~ arm + person + arm:visit")
+    fit = nbfast.deseq(counts, samples, "~ arm + arm:person + arm:visit")
+    assert len(fit.design.names) == 9 + 2
+    for arm, truth in ("A", 0), ("B", 3):
+        table = fit.results(("visit", "second", "first"), at={"arm": arm})
+        assert table.loc["g1", "log2FoldChange"] == pytest.approx(truth, abs=0.7)
+        assert table["stat"].equals(fit.results(f"arm{arm}.visitsecond")["stat"])
+    # The arms' own coefficient sets one person against another, and no label may hide that.
+    label = fit.results("arm_B_vs_A").attrs["comparison"]
+    assert label == ("arm: B vs A at person = p0, visit = first" if are_renumbered else "arm_B_vs_A")
 
 
 def test_one_sample_per_group_cannot_be_tested_but_can_be_transformed():

@@ -52,9 +52,7 @@ def options(draw, shape):
 
 
 def assert_close(left, right, tolerance):
-    """Allow 1% of the genes to differ: DESeq2's search takes decisions that rounding can tip."""
-    left, right = np.asarray(left, float), np.asarray(right, float)
-    assert np.mean(~np.isclose(left, right, tolerance, tolerance, equal_nan=True)) <= 0.01
+    np.testing.assert_allclose(np.asarray(left, float), np.asarray(right, float), tolerance, tolerance)
 
 
 @few

@@ -53,8 +53,8 @@ def test_technical_replicates_pool_their_lengths():
     np.testing.assert_array_equal(summed, [[40, 5], [0, 7]])
     np.testing.assert_allclose(summed.lengths, [[40 / (10 / 100 + 30 / 200), 300], [20, 50]])
     counts.lengths = counts.lengths.rename(columns=str.upper)
-    with pytest.raises(InputError, match="renamed"):
-        nbfast.pseudobulk(counts, ["a", "a", "b"])
+    with pytest.raises(InputError, match="read with transcript lengths"):
+        nbfast.size_factors(nbfast.pseudobulk(counts, ["a", "a", "b"]).counts)
 
 
 def test_large_sums_and_colliding_names():

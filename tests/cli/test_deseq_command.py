@@ -36,6 +36,8 @@ def written():
         ("--coefficient batch_y_vs_x", {}, {"contrast": "batch_y_vs_x"}),
         ("--reference condition heat", {"reference": {"condition": "heat"}}, {}),
         ("--reduced '~ batch'", {"reduced": "~ batch"}, {}),
+        ("--reduced '~ batch' --test wald", {}, {}),
+        ("--size-factors total --min-mu 20", {"size_factors": "total", "min_mu": 20}, {}),
         ("--fit-type mean --size-factors poscounts", {"fit_type": "mean", "size_factors": "poscounts"}, {}),
         (
             "--alpha 0.01 --lfc-threshold 1 --alternative lessAbs",
@@ -113,7 +115,7 @@ def test_fractional_counts_are_rounded_only_when_asked(run, refused, bulk):
         ("--alpha 2", "--alpha is 2"),
         ("--lfc-threshold -1", "--lfc-threshold is -1"),
         ("--alternative lessAbs", "with --lfc-threshold"),
-        ("--reduced '~ batch' --lfc-threshold 1", "leave out --reduced"),
+        ("--reduced '~ batch' --lfc-threshold 1", "--test wald"),
         ("--reference dose low", "--reference names 'dose'"),
         ("--contrast condition drug control --contrast condition cold control", "'cold'"),
         ("--coefficient nothing", "'nothing'"),
@@ -161,3 +163,19 @@ def test_a_tilde_that_the_shell_left_is_the_home_folder(run, bulk, tmp_path, mon
     run(f"{DESEQ} --out=~/out")
     assert written() == ["results.tsv", "settings.json"]
     assert not Path("~").exists()
+
+
+def test_a_likelihood_ratio_test_is_named_for_what_it_tests(run, bulk):
+    said = run(f"{DESEQ} --reduced '~ batch' --contrast {' '.join(DRUG)} --contrast {' '.join(HEAT)}")
+    assert written()[0] == "results_any_effect_of_condition_with_fold_change_condition_drug_vs_control.tsv"
+    assert said.count("any effect of condition\nLikelihood ratio test") == 2
+    assert "  up " not in said
+
+
+def test_a_contrast_under_an_interaction_says_where_it_holds(run, bulk):
+    crossed = DESEQ.replace("+", "*")
+    assert "condition: drug vs control at batch = x" in run(f"{crossed} --contrast {' '.join(DRUG)}")
+    assert "condition: drug vs control at batch = y" in run(
+        f"{crossed} --contrast {' '.join(DRUG)} --at batch y"
+    )
+    assert_holds("results.tsv", nbfast.deseq(*bulk, "~ batch * condition").results(DRUG, at={"batch": "y"}))

@@ -49,7 +49,7 @@ def with_value(value):
         (with_value(np.nan), {}, "gene 'i' in sample 'b' is missing"),
         (with_value(-2), {}, "gene 'i' in sample 'b' is negative"),
         (with_value(0.5).T, {"gene_axis": 1}, "gene 'i' in sample 'b' is not a whole number"),
-        (with_value(1e10), {}, "above the limit"),
+        (with_value(1e17), {}, "above the limit"),
         (with_value("many"), {}, "Column 'b' of the counts holds text: 'many' in row 'i'"),
         (np.ma.masked_equal(FRAME.to_numpy(), 4), {"gene_axis": 0}, "is missing"),
         (FRAME[:0], {}, "0 genes"),

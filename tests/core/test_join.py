@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from nbfast import InputError
-from nbfast.core.join import ids_of, join_rows
+from nbfast.core.ids import find_ids
+from nbfast.core.join import join_rows, join_sheet
 
 NAMES = pd.Index(["a-1", "b-1", "c-1", "d-1"])
 NUMBERED = pd.Index(["1", "2", "3", "4"])
@@ -40,6 +41,10 @@ def test_rows_are_joined_by_id(ids, names, in_index):
 
 
 def test_which_ids_win():
+    def ids_of(table, names):
+        found = find_ids(table, names)
+        return found and found.values
+
     table = pd.DataFrame({"partner": ["b-1", "a-1", "x", "y"], "id": NAMES, "copy": NAMES})
     assert ids_of(table, NAMES).name == "id"
     assert ids_of(table, NUMBERED) is None
@@ -58,11 +63,6 @@ def test_which_ids_win():
         (["a-1", "b-1", "c-1", None], "only in the counts: 'd-1'"),
         (["a-1", "b-1", "c-1", "c-1"], "the sample sheet is named 'c-1'"),
         (list("wxyz"), "column 'id'.*do not match"),
-        (NAMES.str.upper(), "letter case"),
-        (["a.1", "b.1", "c.1", "d.1"], "make.names"),
-        (list("abcd"), "suffix '-1'"),
-        (NAMES + ".bam", "suffix '.bam'"),
-        ("out/" + NAMES, "prefix 'out/'"),
     ],
 )
 def test_mismatches_are_named(ids, message):
@@ -70,10 +70,76 @@ def test_mismatches_are_named(ids, message):
         join(reversed_table(ids))
 
 
-def test_extra_rows():
-    with pytest.raises(InputError, match="only in the table: 'd-1'"):
-        join(reversed_table(NAMES), NAMES[:3])
-    assert join(reversed_table(NAMES), NAMES[:3], allow_extra=True).value.tolist() == VALUES[:3]
+def test_extra_rows_are_dropped():
+    assert join(reversed_table(NAMES), NAMES[:3]).value.tolist() == VALUES[:3]
+
+
+@pytest.mark.parametrize(
+    ("ids", "names"),
+    [
+        (NAMES.str.upper(), NAMES),
+        (["a-1", "B-1", "c-1", "d-1"], NAMES),
+        (["a.1", "b.1", "c.1", "d.1"], NAMES),
+        (["a1", "b1", "c1", "d1"], NAMES),
+        (list("abcd"), NAMES),
+        (NAMES + ".bam", NAMES),
+        ("out/" + NAMES, NAMES),
+        (["x/a-1.htseq.txt", "y/b-1.htseq.txt", "x/c-1.htseq.txt", "z/d-1.htseq.txt"], NAMES),
+        ("C:\\runs\\" + NAMES + "\\quant.sf", NAMES),
+        ([101, 102, 103, 104], ["X101", "X102", "X103", "X104"]),
+        ([7, 8, 9, 10], ["007", "008", "009", "010"]),
+        (["101", "wt", "103", "ko"], ["X101", "wt", "X103", "ko"]),
+        (list("ABCD"), ["SampleA", "SampleB", "SampleC", "SampleD"]),
+        (["1_1", "11", "1_2", "12"], ["X1.1", "X11", "X1.2", "X12"]),
+    ],
+)
+def test_ids_in_another_spelling_are_joined_with_a_note(ids, names, caplog):
+    joined, kept = join_sheet(reversed_table(ids), pd.Index(names), ["batch", "value"])
+    assert (joined.value.tolist(), kept.tolist()) == (VALUES, [0, 1, 2, 3])
+    assert "by its column 'id'" in caplog.text
+    assert join(reversed_table(ids), pd.Index(names)).value.tolist() == VALUES
+
+
+@pytest.mark.parametrize(
+    ("columns", "names"),
+    [
+        ({"tube": [104, 103, 102, 101]}, list("abcd")),
+        ({"id": ["drug_1", "drug_2", "drug_3", "drug_4"]}, ["ctrl_1", "ctrl_2", "ctrl_3", "ctrl_4"]),
+        ({"id": [101, 102, 103, 104]}, ["s1", "s2", "s3", "s4"]),
+        ({"id": ["CD4+", "CD4-", "B", "T"]}, ["cd4+", "cd4-", "b", "t"]),
+        ({"sample": [1, 2, 3, 4], "name": list("wxyz")}, ["s1", "s2", "s3", "s4"]),
+        ({"id": ["s1", "s2", "s3", "s44"], "run": [4, 3, 2, 1]}, ["s1", "s2", "s3", "s4"]),
+        ({"id": ["s1", "s2", "s3", "s3"]}, ["s1", "s2", "s3", "s4"]),
+        ({"sample": ["w", "x", "y", "y"]}, ["s1", "s2", "s3", "s4"]),
+        ({"replicate": [1, 2, 3, 1]}, ["1", "2", "3", "4"]),
+    ],
+)
+def test_a_sheet_with_ids_that_do_not_match_is_never_taken_in_order(columns, names):
+    with pytest.raises(InputError, match="do not match"):
+        join_sheet(pd.DataFrame({**columns, "group": list("uuvv")}), pd.Index(names), ["group"])
+
+
+def test_a_sheet_without_ids_shows_its_pairing(caplog):
+    table = pd.DataFrame({"age": [4, 3, 2, 1], "replicate": [1, 2, 1, 2], "group": list("uuvv")})
+    joined, _ = join_sheet(table, pd.Index(["s1", "s2", "s3", "s4"]), ["age", "group"])
+    assert joined["age"].tolist() == [4, 3, 2, 1]
+    assert "s1 = 4, u; s2 = 3, u; s3 = 2, v; s4 = 1, v." in caplog.text
+
+
+def test_the_samples_on_both_sides_are_used(caplog):
+    joined, kept = join_sheet(reversed_table(NAMES).drop(index=1), NAMES, [])
+    assert (joined.value.tolist(), kept.tolist()) == ([0.5, 1.5, 3.5], [0, 1, 3])
+    assert "does not list: 'c-1'" in caplog.text
+    assert join_sheet(reversed_table(NAMES), NAMES[1:], [])[0].value.tolist() == VALUES[1:]
+    assert "the counts lack: 'a-1'" in caplog.text
+
+
+def test_rows_for_lanes_are_merged_if_the_design_agrees():
+    lanes = pd.concat([reversed_table(NAMES).assign(lane=lane) for lane in ("L1", "L2")])
+    joined, _ = join_sheet(lanes, NAMES, ["value"])
+    assert joined.value.tolist() == VALUES and joined["lane"].isna().all()
+    with pytest.raises(InputError, match="'a-1' has several rows.*differ in 'lane': 'L1', 'L2'"):
+        join_sheet(lanes, NAMES, ["value", "lane"])
 
 
 def test_a_name_twice_in_the_counts():

@@ -170,7 +170,7 @@ def test_exact_fit_from_far_away_and_within_bounds(kernels):
 
 def test_cooks_distances(kernels):
     problem = Problem("groups", False)
-    method, found = main_method(problem.strata), np.full((N_SAMPLES, N_GENES), np.nan)
+    method, found = main_method(problem.strata, 0.5), np.full((N_SAMPLES, N_GENES), np.nan)
     kernels.cooks_distances(
         problem.block, problem.strata, method, problem.beta, 1e-300, problem.beta, problem.alpha, found, 1
     )
@@ -194,7 +194,7 @@ def test_a_genes_bits_do_not_depend_on_its_lane_or_thread(kernels, problem):
     def fit(genes, threads):
         block, alpha = problem.block[genes], problem.alpha[genes]
         beta, constant = least_squares_start(block, alpha, problem.strata, threads)
-        run_irls(block, alpha, beta, problem.strata, main_method(problem.strata), threads, constant)
+        run_irls(block, alpha, beta, problem.strata, main_method(problem.strata, 0.5), threads, constant)
         return beta
 
     every, shuffled = np.arange(N_GENES), np.random.default_rng(3).permutation(N_GENES)[:11]

@@ -78,7 +78,7 @@ def test_tables_without_calls_rows_or_attrs(fit, draw):
         fit.results()[-1:],
         fit.results()[:0],
     ):
-        ax = draw(table, ax=new_axes())
+        ax = draw(table, ax=new_axes(), **({} if table.attrs or draw is plot.pvalues else {"alpha": 0.1}))
         ax.figure.canvas.draw()
         assert not any(len(line.get_xdata()) for line in ax.lines if line.get_color() == RED)
     with pytest.raises(InputError, match="baseMean"):

@@ -1,6 +1,7 @@
 # Model matrices and DESeq2's coefficient names for a range of formulas.
 # Run from the repository root: Rscript tests/reference/design.R
 suppressPackageStartupMessages(library(DESeq2))
+library(splines)
 
 set.seed(1)
 samples <- expand.grid(g = c("wt", "KO-1"), t = c("0h", "2h", "6h"), b.1 = c("p", "q"), copy = 1:2)
@@ -15,7 +16,10 @@ formulas <- c(
   "~ 0 + g + t", "~ t - 1", "~ 0 + x + t + g", "~ 0 + g:t", "~ 0 + g*t", "~ 0 + x:g + t", "~ 0 + x",
   "~ 0 + g + 1", "~ x:t", "~ x*t", "~ x:z + x:g", "~ g + g:t + g:b.1", "~ flag", "~ 0 + flag", "~ flag*g",
   "~ log(x) + log2(x + 1):z + sqrt(x)", "~ log10(x) + log1p(x) + exp(z)", "~ scale(x) + g",
-  "~ I(x^2) + I(-z^2/2 + x*z)", "~ poly(x, 1)", "~ poly(x, 3)", "~ g*poly(x, 2)", "~ poly(log(x), 2):t"
+  "~ I(x^2) + I(-z^2/2 + x*z)", "~ poly(x, 1)", "~ poly(x, 3)", "~ g*poly(x, 2)", "~ poly(log(x), 2):t",
+  "~ poly(x, degree = 2)", "~ poly(x, 2, raw = TRUE)", "~ as.numeric(x)", "~ g + offset(z)",
+  "~ ns(x, df = 3)", "~ ns(x, 1)", "~ g*ns(z, 2)", "~ ns(x, knots = c(1, 2))", "~ ns(log(x), df = 5)",
+  "~ bs(x)", "~ bs(x, df = 5)", "~ bs(x, degree = 1, knots = 2)", "~ bs(z, df = 4, degree = 2)"
 )
 
 quoted <- function(text) paste0("[", paste0('"', text, '"', collapse = ", "), "]")

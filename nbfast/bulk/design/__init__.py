@@ -1,6 +1,13 @@
 """Formulas, design matrices and contrasts."""
 
-from nbfast.bulk.design.build import build_design, check_replicates, reduced_design
+from nbfast.bulk.design.build import (
+    build_design,
+    check_replicates,
+    columns_used,
+    design_offset,
+    reduced_design,
+    terms_outside,
+)
 from nbfast.bulk.design.contrast import Contrast, resolve_contrast
 from nbfast.bulk.design.expanded import Expanded, PriorGroup, expand_design
 from nbfast.bulk.design.model import Design
@@ -14,7 +21,10 @@ __all__ = [
     "PriorGroup",
     "build_design",
     "check_replicates",
+    "columns_used",
+    "design_offset",
     "expand_design",
     "reduced_design",
     "resolve_contrast",
+    "terms_outside",
 ]

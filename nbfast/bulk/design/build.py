@@ -8,15 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.design.diagnosis import no_replicates, suggestion
+from nbfast.bulk.design.diagnosis import empty_cells, no_replicates
+from nbfast.bulk.design.expression import Expression
 from nbfast.bulk.design.formula import parse_formula, term_text
 from nbfast.bulk.design.matrix import INTERCEPT, R_INTERCEPT
 from nbfast.bulk.design.model import Design, from_formula, from_matrix
 from nbfast.bulk.design.rank import outside_span
-from nbfast.bulk.design.sheet import read_variables
+from nbfast.bulk.design.sheet import covariate_values, read_variables
 from nbfast.bulk.design.variables import choices
-from nbfast.core.errors import InputError, counted, listed
-from nbfast.core.join import ids_of, join_rows
+from nbfast.core.errors import InputError, counted, listed, log
+from nbfast.core.ids import find_ids
+from nbfast.core.join import join_rows
 
 Reference = Mapping[Any, object] | None
 
@@ -56,7 +58,15 @@ def build_design(design: object, samples: pd.DataFrame, reference: Reference = N
         raise InputError(
             "reference has no effect on a design given as a matrix. Leave it out, or use a formula."
         )
-    return _build(design, samples, levels)
+    built = _build(design, samples, levels)
+    for note in empty_cells(built.blocks):
+        log.warning(note)
+    return built
+
+
+def columns_used(*designs: object) -> set[str]:
+    """Name the columns of the sample sheet that some designs read."""
+    return {name for design in designs if isinstance(design, str) for name in parse_formula(design).columns}
 
 
 def check_replicates(design: Design) -> None:
@@ -71,9 +81,9 @@ def check_replicates(design: Design) -> None:
     still = "Size factors and blind transforms work without replicates."
     if design.formula is None:
         raise InputError(f"The design matrix {problem}. Remove a column, or add samples. {still}")
-    fault = no_replicates(design.blocks)
-    remedy = suggestion(parse_formula(design.formula), design.variables, n_samples, fault)
-    raise InputError(f"The design {design.formula!r} {problem}: {fault.reason} {remedy} {still}")
+    reason = no_replicates(design.blocks)
+    remedy = "Leave out a term that is not to be tested, or add samples."
+    raise InputError(f"The design {design.formula!r} {problem}: {reason} {remedy} {still}")
 
 
 def reduced_design(
@@ -98,14 +108,34 @@ def reduced_design(
     subject = f"The reduced design {design.formula!r}" if design.formula else "The reduced design matrix"
     whole = f"the full design {full.formula!r}" if full.formula else "the full design matrix"
     remedy = "It should be the full design without the terms to be tested."
-    is_outside = outside_span(design.matrix, full.matrix)
-    if is_outside.any():
-        terms = [term_text(b.term) or INTERCEPT for b in design.blocks if is_outside[b.start : b.stop].any()]
-        extra = listed(terms or [design.names[i] for i in np.flatnonzero(is_outside)])
-        raise InputError(f"{subject} is not nested in {whole}, which does not cover {extra}. {remedy}")
+    if extra := terms_outside(design, full):
+        raise InputError(
+            f"{subject} is not nested in {whole}, which does not cover {listed(extra)}. {remedy}"
+        )
+    if _offsets(design) - _offsets(full):
+        raise InputError(f"{subject} has an offset that {whole} lacks. Both take the full design's offset.")
     if len(design.names) >= len(full.names):
         raise InputError(f"{subject} is the same model as {whole}, so there is nothing to test. {remedy}")
     return design
+
+
+def terms_outside(design: Design, other: Design) -> list[str]:
+    """Name the terms of a design, or the columns of a matrix, that another design does not cover."""
+    is_outside = outside_span(design.matrix, other.matrix)
+    terms = [term_text(b.term) or INTERCEPT for b in design.blocks if is_outside[b.start : b.stop].any()]
+    return terms or [design.names[i] for i in np.flatnonzero(is_outside)]
+
+
+def design_offset(design: object, samples: pd.DataFrame) -> np.ndarray | None:
+    """Sum a formula's offset() terms, if it has any."""
+    formula = parse_formula(design) if isinstance(design, str) else None
+    if formula is None or not formula.offsets:
+        return None
+    return np.sum([covariate_values(offset, samples)[:, 0] for offset in formula.offsets], axis=0)
+
+
+def _offsets(design: Design) -> set[Expression]:
+    return set(parse_formula(design.formula).offsets if design.formula else ())
 
 
 def _reference_levels(reference: Reference) -> dict[str, object]:
@@ -146,9 +176,9 @@ def _build(design: object, samples: pd.DataFrame, reference: Mapping[str, object
 def _joined(table: pd.DataFrame, names: pd.Index) -> pd.DataFrame:
     """Put the rows in order, and drop the column of ids if there is one."""
     joined = join_rows(table, names, what="the design matrix", unit="sample")
-    ids = None if isinstance(names, pd.RangeIndex) else ids_of(table, names)
-    if ids is not None and ids is not table.index:
-        joined = joined.loc[:, joined.columns != ids.name]
+    ids = None if isinstance(names, pd.RangeIndex) else find_ids(table, names)
+    if ids is not None and not ids.is_index:
+        joined = joined.loc[:, joined.columns != ids.values.name]
     joined = joined.infer_objects()
     if text := [name for name, dtype in joined.dtypes.items() if dtype.kind not in "biuf"]:
         raise InputError(

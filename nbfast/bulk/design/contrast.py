@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nbfast.bulk.design.conditions import At, level_difference
 from nbfast.bulk.design.matrix import INTERCEPT, R_INTERCEPT, Block
 from nbfast.bulk.design.model import Design
 from nbfast.bulk.design.variables import MOST_CHOICES, Factor, choices
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.core.join import r_name
+from nbfast.core.spelling import r_name
 
 # Weights such as 0.1 + 0.2 - 0.3 leave this much, relative to the largest, where none was meant.
 ROUNDING = 1e-12
@@ -21,6 +23,8 @@ _FORMS = (
     "A contrast is (factor, numerator, denominator), a coefficient's name, a {coefficient: weight} mapping, "
     "a vector of weights, or two lists of names to add and to subtract."
 )
+
+Levels = tuple[str, str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +50,15 @@ class Contrast:
 
     vector: np.ndarray
     label: str
-    levels: tuple[str, str, str] | None
+    levels: Levels | None
     coefficient: int | None
     by_levels: bool
     compared: np.ndarray | None
 
 
-def resolve_contrast(design: Design, contrast: Any = None) -> Contrast:
+def resolve_contrast(
+    design: Design, contrast: Any = None, at: At | None = None, samples: pd.DataFrame | None = None
+) -> Contrast:
     """Turn a contrast into weights on the design's coefficients.
 
     Parameters
@@ -63,25 +69,39 @@ def resolve_contrast(design: Design, contrast: Any = None) -> Contrast:
         (factor, numerator, denominator); a coefficient's name; a mapping or Series of weights by name; a
         vector; or ([names to add], [names to subtract]). None is the last coefficient, or the last level
         against the first if the design has no intercept.
+    at, samples
+        Under an interaction, the values of the other variables at which two levels are compared; and the
+        sheet that the design was built from.
 
     Returns
     -------
     Contrast
     """
-    if isinstance(contrast, pd.Series) and not isinstance(contrast.index, pd.RangeIndex):
-        vector, by_levels = _from_weights(design, contrast.items()), False
+    if isinstance(contrast, np.ndarray | pd.Index) or (
+        isinstance(contrast, pd.Series) and isinstance(contrast.index, pd.RangeIndex)
+    ):
+        contrast = contrast.tolist()
+    by_levels = isinstance(contrast, list | tuple) and len(contrast) == 3 and isinstance(contrast[0], str)
+    levels: Levels | None
+    compared: np.ndarray | None
+    if at:
+        if not by_levels:
+            raise InputError("at (--at) is for two levels. Give the contrast as (factor, level, baseline).")
+        factor, above, below = _find_levels(design, *contrast)
+        vector, where = level_difference(design, factor, (above, below), at, samples)
+        levels, compared = (
+            (factor.name, factor.levels[above], factor.levels[below]),
+            np.isin(factor.codes, (above, below)),
+        )
     else:
-        if isinstance(contrast, np.ndarray | pd.Series | pd.Index):
-            contrast = contrast.tolist()
-        by_levels = isinstance(contrast, list | tuple) and len(contrast) == 3 and isinstance(contrast[0], str)
         vector = _from_levels(design, *contrast) if by_levels else _vector(design, contrast)
+        if not vector.any():
+            raise InputError(f"The contrast gives no weight to any coefficient. {_coefficients(design)}")
+        levels, where, compared = _comparison(design, vector)
     used = np.flatnonzero(vector)
-    if not len(used):
-        raise InputError(f"The contrast gives no weight to any coefficient. {_coefficients(design)}")
     vector.flags.writeable = False
-    levels, compared = _comparison(design, vector, used)
     coefficient = int(used[0]) if len(used) == 1 and vector[used[0]] == 1 else None
-    label = "{}: {} vs {}".format(*levels) if levels else _sum_in_words(design, vector, used)
+    label = "{}: {} vs {}".format(*levels) + where if levels else _sum_in_words(design, vector, used)
     return Contrast(vector, label, levels, coefficient, by_levels, compared)
 
 
@@ -90,7 +110,7 @@ def _vector(design: Design, contrast: Any) -> np.ndarray:
         return _default(design)
     if isinstance(contrast, str):
         return _from_weights(design, [(contrast, 1)])
-    if isinstance(contrast, Mapping):
+    if isinstance(contrast, Mapping | pd.Series):
         return _from_weights(design, contrast.items())
     if isinstance(contrast, list | tuple):
         if all(_is_weight(entry) for entry in contrast):
@@ -115,19 +135,27 @@ def _default(design: Design) -> np.ndarray:
     return _from_weights(design, [(design.names[-1], 1)])
 
 
-def _from_levels(design: Design, name: str, numerator: object, denominator: object) -> np.ndarray:
+def _find_levels(
+    design: Design, name: str, numerator: object, denominator: object
+) -> tuple[Factor, int, int]:
     factor = design.factor(name)
-    block = next((block for block in design.blocks if block.main_factor is factor), None)
-    if block is None:
-        raise InputError(
-            f"{factor.name!r} is only in interactions in the design {design.formula!r}, so its effect "
-            f"depends on another variable. Give the contrast by coefficient. {_coefficients(design)}"
-        )
     above, below = factor.find(numerator), factor.find(denominator)
     if above == below:
         raise InputError(
             f"The contrast compares {factor.name} {factor.levels[above]!r} with itself. Choose two of "
             f"{listed(factor.levels, MOST_CHOICES)}."
+        )
+    return factor, above, below
+
+
+def _from_levels(design: Design, name: str, numerator: object, denominator: object) -> np.ndarray:
+    factor, above, below = _find_levels(design, name, numerator, denominator)
+    block = next((block for block in design.blocks if block.main_factor is factor), None)
+    if block is None:
+        raise InputError(
+            f"{factor.name!r} is only in interactions in the design {design.formula!r}, so its effect "
+            "depends on another variable. Say at which value with at (--at), or give the contrast by "
+            f"coefficient. {_coefficients(design)}"
         )
     weights = np.zeros(len(factor.levels))
     weights[[above, below]] = 1, -1
@@ -180,18 +208,21 @@ def _coefficients(design: Design) -> str:
     return f"The coefficients are {listed(design.names, MOST_CHOICES)}."
 
 
-def _comparison(
-    design: Design, vector: np.ndarray, used: np.ndarray
-) -> tuple[tuple[str, str, str] | None, np.ndarray | None]:
-    """Find the pair of levels and the samples that the weights compare."""
+def _comparison(design: Design, vector: np.ndarray) -> tuple[Levels | None, str, np.ndarray | None]:
+    """Find the pair of levels that the weights compare, where that holds, and the samples compared."""
+    used = np.flatnonzero(vector)
     block = next((block for block in design.blocks if block.start <= used[0] and used[-1] < block.stop), None)
     if block and (factor := block.main_factor):
         weights = _level_weights(block, vector)
-        return _level_pair(factor, weights), (weights != 0)[factor.codes] if _has_both_signs(
-            weights
-        ) else None
+        levels, where = _level_pair(factor, weights), ""
+        if levels and design.has_interactions:
+            levels = None
+            with suppress(InputError):  # If the reference levels have no such pair, the names must do.
+                difference, where = level_difference(design, factor, (weights.argmax(), weights.argmin()))
+                levels = _level_pair(factor, weights) if np.array_equal(difference, vector) else None
+        return levels, where, (weights != 0)[factor.codes] if _has_both_signs(weights) else None
     compared = design.matrix[:, used].sum(axis=1) != 0
-    return None, compared if _has_both_signs(vector) and compared.any() else None
+    return None, "", compared if _has_both_signs(vector) and compared.any() else None
 
 
 def _level_weights(block: Block, vector: np.ndarray) -> np.ndarray:
@@ -202,7 +233,7 @@ def _level_weights(block: Block, vector: np.ndarray) -> np.ndarray:
     return np.concatenate([[-total if abs(total) > ROUNDING * np.abs(weights).max() else 0], weights])
 
 
-def _level_pair(factor: Factor, weights: np.ndarray) -> tuple[str, str, str] | None:
+def _level_pair(factor: Factor, weights: np.ndarray) -> Levels | None:
     if sorted(weights[weights != 0].tolist()) != [-1, 1]:
         return None
     return factor.name, factor.levels[weights.argmax()], factor.levels[weights.argmin()]

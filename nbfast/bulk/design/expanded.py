@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbfast.bulk.design.matrix import MAX_ENTRIES, Block, Part, coefficient_names, fill_matrix
+from nbfast.bulk.design.matrix import MAX_ENTRIES, Block, Part, block_of, coefficient_names, fill_matrix
 from nbfast.bulk.design.model import Design
 from nbfast.core.errors import InputError
 
@@ -53,7 +53,7 @@ def expand_design(design: Design) -> Expanded:
     for block in design.blocks[1:]:
         start = blocks[-1].stop
         stop = start + block.width + bool(block.main_factor)
-        blocks.append(Block(block.term, (Part(block.parts[0].variable, 0),), start, stop))
+        blocks.append(block_of(block.term, (Part(block.parts[0].variable, 0),), start))
         to_standard[block.start : block.stop, stop - block.width : stop] = np.eye(block.width)
         if block.main_factor:
             to_standard[0, start] = 1

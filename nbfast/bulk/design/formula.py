@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -34,15 +34,11 @@ class Formula:
     terms: tuple[Term, ...]
     variables: tuple[Expression, ...]
     columns: tuple[str, ...]  # All that are mentioned, even if only to be removed.
+    offsets: tuple[Expression, ...]
 
 
 def term_text(term: Term) -> str:
     return ":".join(variable.text for variable in term)
-
-
-def write_formula(terms: Sequence[Term], has_intercept: bool) -> str:
-    parts = [term_text(term) for term in terms]
-    return "~ " + (" + ".join(parts if has_intercept else ["0", *parts]) or "1")
 
 
 @lru_cache(maxsize=128)
@@ -53,16 +49,23 @@ def parse_formula(text: str) -> Formula:
     if not body:
         raise InputError("The formula is empty. Write one such as '~ condition', or '~ 1' for no variables.")
     text = f"~ {body}"
-    skeleton, mentioned = _skeleton(text, ["^" if token == "**" else token for token in _TOKEN.findall(body)])
+    skeleton, mentioned = _skeleton(
+        text, ["^" if token == "**" else token for token in _TOKEN.findall(body.replace("splines::", ""))]
+    )
     expanded = _expand(text, skeleton)
-    if not expanded:
-        raise InputError(f"The formula {text!r} has no terms and no intercept. Use '~ 1' for no variables.")
     if len(expanded) > MAX_TERMS:
         raise _too_large()
+    offsets = tuple(variable for variable in mentioned if variable.is_offset)
+    for i, variable in enumerate(mentioned):
+        if variable.is_offset and [term for term in expanded if i in term] != [[i]]:
+            raise _unreadable(text, f"{variable.text} can only be added, as a term of its own")
+    expanded = [term for term in expanded if not (term and mentioned[term[0]].is_offset)]
+    if not expanded:
+        raise InputError(f"The formula {text!r} has no terms and no intercept. Use '~ 1' for no variables.")
     terms = tuple(tuple(mentioned[i] for i in term) for term in sorted(expanded, key=len) if term)
     variables = tuple(mentioned[i] for i in sorted({i for term in expanded for i in term}))
     columns = tuple(dict.fromkeys(column for variable in mentioned for column in variable.columns))
-    return Formula(text, [] in expanded, terms, variables, columns)
+    return Formula(text, [] in expanded, terms, variables, columns, offsets)
 
 
 def _skeleton(text: str, tokens: list[str]) -> tuple[str, list[Expression]]:

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import numpy as np
 
-from nbfast.bulk.design.formula import Formula, Term
+from nbfast.bulk.design.formula import Formula, Term, term_text
 from nbfast.bulk.design.variables import Covariate, Factor, Variable
 from nbfast.core.errors import InputError, listed
 
@@ -18,46 +19,55 @@ INTERCEPT = "Intercept"
 R_INTERCEPT = "(Intercept)"
 # 2 GB of float64: far beyond any design that can be fitted to every gene.
 MAX_ENTRIES = 2**28
+MAX_COLUMNS = 2**14  # With as many samples, these fill it.
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """A variable within a term. A factor has a column for each level from `first_level` on."""
+    """A variable within a term. A factor has columns for its levels from `first_level` on."""
 
     variable: Variable
     first_level: int
 
-    @property
-    def suffixes(self) -> Sequence[str]:
+    def suffix(self, choice: int) -> str:
         if isinstance(self.variable, Factor):
-            return self.variable.levels[self.first_level :]
-        n_columns = self.variable.values.shape[1]
-        return [str(i + 1) for i in range(n_columns)] if n_columns > 1 else [""]
+            return self.variable.levels[choice]
+        return str(choice + 1) if self.variable.values.shape[1] > 1 else ""
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The columns start:stop of one term. The intercept is the term with no variables."""
+    """The columns start:stop of one term. The intercept is the term with no variables.
+
+    `choices` has a row for each column: the level of each factor, and the column of each covariate.
+    """
 
     term: Term
     parts: tuple[Part, ...]
     start: int
-    stop: int
+    choices: np.ndarray
 
     @property
     def width(self) -> int:
-        return self.stop - self.start
+        return len(self.choices)
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.width
+
+    @property
+    def factors(self) -> list[Factor]:
+        return [part.variable for part in self.parts if isinstance(part.variable, Factor)]
 
     @property
     def main_factor(self) -> Factor | None:
         """The factor, if this term is one factor's main effect."""
-        variable = self.parts[0].variable if len(self.parts) == 1 else None
-        return variable if isinstance(variable, Factor) else None
+        return self.factors[0] if len(self.parts) == len(self.factors) == 1 else None
 
 
 def lay_out(formula: Formula, variables: Mapping[str, Variable]) -> tuple[Block, ...]:
     """Give each term its columns, without making them."""
-    blocks = [Block((), (), 0, 1)] if formula.has_intercept else []
+    blocks = [block_of((), (), 0)] if formula.has_intercept else []
     has_baseline = formula.has_intercept
     earlier: list[set[str]] = [set()]
     for term in formula.terms:
@@ -72,39 +82,60 @@ def lay_out(formula: Formula, variables: Mapping[str, Variable]) -> tuple[Block,
                 has_baseline = True  # Without an intercept, the first factor stands in for it.
             parts.append(Part(variable, first_level))
         earlier.append(names)
-        start = blocks[-1].stop if blocks else 0
-        blocks.append(Block(term, tuple(parts), start, start + math.prod(len(p.suffixes) for p in parts)))
+        blocks.append(block_of(term, tuple(parts), blocks[-1].stop if blocks else 0))
     return tuple(blocks)
 
 
-def fill_matrix(blocks: Sequence[Block], n_samples: int) -> np.ndarray:
+def block_of(term: Term, parts: tuple[Part, ...], start: int) -> Block:
+    """Make a column for each combination of levels that occurs. The first part varies fastest."""
+    cells = _coded_cells([part for part in parts if isinstance(part.variable, Factor)])
+    widths = [part.variable.values.shape[1] for part in parts if isinstance(part.variable, Covariate)]
+    if len(cells) * math.prod(widths) > MAX_COLUMNS:
+        raise InputError(
+            f"{term_text(term)!r} needs {len(cells) * math.prod(widths):,} coefficients, which is too many "
+            "to fit. Leave out the variables with the most levels."
+        )
+    combined = np.array([(*cell, *columns) for cell in cells for columns in np.ndindex(*widths)], np.intp)
+    places = np.argsort([isinstance(part.variable, Covariate) for part in parts], kind="stable")
+    choices = combined.reshape(len(combined), len(parts))[:, np.argsort(places)]
+    return Block(term, parts, start, choices[np.lexsort(choices.T)] if len(parts) > 1 else choices)
+
+
+def _coded_cells(parts: Sequence[Any]) -> list[tuple[int, ...]]:
+    """List the combinations of some factors' levels that get a column."""
+    if len(parts) < 2:
+        return list(product(*(range(part.first_level, len(part.variable.levels)) for part in parts)))
+    cells = sorted(set(zip(*(part.variable.codes.tolist() for part in parts), strict=True)))
+    relative = [k for k, part in enumerate(parts) if part.first_level]
+    if len(relative) != 1:
+        return [cell for cell in cells if all(cell[k] for k in relative)]
+    # A factor within others, such as the patients of each arm, is measured against its first level there.
+    (k,) = relative
+    references = {(*cell[:k], *cell[k + 1 :]): cell for cell in reversed(cells)}
+    return sorted(set(cells) - set(references.values()))
+
+
+def fill_matrix(
+    blocks: Sequence[Block], n_samples: int, values: Mapping[str, np.ndarray] | None = None
+) -> np.ndarray:
+    """Make the samples' rows, or those of other `values`: by variable, codes of levels or rows of numbers."""
     if n_samples * blocks[-1].stop > MAX_ENTRIES:
         raise InputError(
             f"The design has {blocks[-1].stop:,} coefficients for {n_samples:,} samples, which is too "
             "large to fit. Leave out the variables with the most levels."
         )
-    matrix = np.zeros((n_samples, blocks[-1].stop))
+    matrix = np.ones((n_samples, blocks[-1].stop))
     for block in blocks:
-        # A sample's levels pick a column; covariates spread it over theirs. The first part varies fastest.
-        is_coded = np.ones(n_samples, dtype=bool)
-        column = np.full(n_samples, block.start)
-        spread = [(0, np.ones(n_samples))]
-        stride = 1
-        for part in block.parts:
-            if isinstance(part.variable, Covariate):
-                with np.errstate(all="ignore"):  # The check of the whole matrix reports an overflow.
-                    spread = [
-                        (shift + i * stride, values * more)
-                        for i, more in enumerate(part.variable.values.T)
-                        for shift, values in spread
-                    ]
+        columns = matrix[:, block.start : block.stop]
+        for part, choices in zip(block.parts, block.choices.T, strict=True):
+            variable = part.variable
+            own = variable.codes if isinstance(variable, Factor) else variable.values
+            given = own if values is None else values[variable.name]
+            if isinstance(variable, Factor):
+                columns[given[:, None] != choices] = 0
             else:
-                is_coded &= part.variable.codes >= part.first_level
-                column += (part.variable.codes - part.first_level) * stride
-            stride *= len(part.suffixes)
-        rows = is_coded.nonzero()[0]
-        for shift, values in spread:
-            matrix[rows, column[rows] + shift] = values[rows]
+                with np.errstate(all="ignore"):  # The check of the whole matrix reports an overflow.
+                    np.multiply(columns, given[:, choices], out=columns, where=columns != 0)
     return matrix
 
 
@@ -117,8 +148,9 @@ def coefficient_names(blocks: Sequence[Block]) -> tuple[str, ...]:
         if factor and has_intercept and block.parts[0].first_level and not factor.is_logical:
             names += (f"{factor.name}_{level}_vs_{factor.levels[0]}" for level in factor.levels[1:])
         else:
-            pieces = [[part.variable.name + suffix for suffix in part.suffixes] for part in block.parts]
-            names += (".".join(chosen[::-1]) or INTERCEPT for chosen in product(*pieces[::-1]))
+            for row in block.choices.tolist():
+                pieces = (p.variable.name + p.suffix(i) for p, i in zip(block.parts, row, strict=True))
+                names.append(".".join(pieces) or INTERCEPT)
     return unique_names(names)
 
 

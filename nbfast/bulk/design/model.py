@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nbfast.bulk.design import storage
-from nbfast.bulk.design.diagnosis import Fault, matrix_or_fault, suggestion
+from nbfast.bulk.design.diagnosis import find_fault
 from nbfast.bulk.design.formula import Formula, parse_formula
-from nbfast.bulk.design.matrix import Block, coefficient_names, lay_out, unique_names
+from nbfast.bulk.design.matrix import Block, coefficient_names, fill_matrix, lay_out, unique_names
 from nbfast.bulk.design.rank import first_dependence
 from nbfast.bulk.design.variables import MOST_CHOICES, Factor, Variable, choices
 from nbfast.core.errors import InputError, counted, listed
@@ -109,11 +109,12 @@ class Design:
 
 def from_formula(formula: Formula, variables: Mapping[str, Variable], n_samples: int) -> Design:
     blocks = lay_out(formula, variables)
-    outcome = matrix_or_fault(blocks, n_samples)
-    if isinstance(outcome, Fault):
-        remedy = suggestion(formula, variables, n_samples, outcome)
-        raise InputError(f"The design {formula.text!r} cannot be fitted: {outcome.reason} {remedy}")
-    return Design(outcome, coefficient_names(blocks), formula.text, variables, blocks)
+    # More columns than samples are bound to be dependent, so the terms far beyond that are never built.
+    built = [block for block in blocks if block.start <= n_samples]
+    matrix = fill_matrix(built, n_samples)
+    if fault := find_fault(built, matrix):
+        raise InputError(f"The design {formula.text!r} cannot be fitted: {fault}")
+    return Design(matrix, coefficient_names(blocks), formula.text, variables, blocks)
 
 
 def from_matrix(matrix: np.ndarray, names: Sequence[str]) -> Design:

@@ -2,39 +2,25 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Mapping
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.design.expression import Expression, orthogonal_polynomials, quoted
+from nbfast.bulk.design.expression import Expression, quoted
 from nbfast.bulk.design.formula import Formula
 from nbfast.bulk.design.variables import Covariate, Factor, Variable, choices, label, reads_as_number
 from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.levels import MIN_AMBIGUOUS_VALUES, MISSING_MARKS, could_be_groups, sorted_levels
 
-# With two values, a slope and a pair of groups are the same model.
-MIN_AMBIGUOUS_VALUES = 3
 # The share of samples that must be numbers for text to look like a measurement: one stray entry in four.
 MOSTLY_NUMBERS = 0.75
-MISSING_WORDS = frozenset(
-    [
-        "na",
-        "n/a",
-        "#n/a",
-        "n.a.",
-        "nan",
-        "nd",
-        "n.d.",
-        "null",
-        "unknown",
-        "missing",
-        "not available",
-        "?",
-        "-",
-        ".",
-    ]
-)
+# Among numbers these mean that there is none. Among words they may name a group.
+GAP_WORDS = ("n.a.", "nd", "n.d.", "unknown", "missing", "not available", "?", "-", ".")
+_COMMA_NUMBER = re.compile(r"-?[0-9]+([.,][0-9]{3})*,[0-9]+")
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
@@ -42,16 +28,15 @@ def read_variables(
     formula: Formula, samples: pd.DataFrame, reference: Mapping[str, object]
 ) -> dict[str, Variable]:
     """Give each variable of the formula its values, by name."""
-    names = [str(name) for name in samples.columns.tolist()]
-    columns = {name: _column(samples, names, name) for name in formula.columns}
+    columns = {name: _column(samples, name) for name in formula.columns}
     variables: dict[str, Variable] = {}
     for expression in formula.variables:
         name = expression.name
-        for used in expression.columns:
-            _check_present(f"Column {used!r}", pd.isna(columns[used].array), samples.index)
         if expression.arithmetic is not None:
-            variables[name] = _transformed(expression, columns, samples.index)
-        elif name in reference:
+            variables[name] = Covariate(name, covariate_values(expression, samples))
+            continue
+        _check_filled(columns[name], samples, keeps_text=expression.is_grouping)
+        if name in reference:
             variables[name] = _factor(expression, columns[name], is_declared=True).relevel(reference[name])
         elif expression.is_grouping or not _is_numeric(columns[name]):
             variables[name] = _factor(expression, columns[name], is_declared=expression.is_grouping)
@@ -60,7 +45,26 @@ def read_variables(
     return variables
 
 
-def _column(samples: pd.DataFrame, names: list[str], name: str) -> pd.Series:
+def covariate_values(
+    expression: Expression, samples: pd.DataFrame, at: Mapping[str, float] | None = None
+) -> np.ndarray:
+    """Compute a covariate's columns for the samples, or as one row `at` other values of what it reads."""
+    fitted = {}
+    for name in expression.columns:
+        column = _column(samples, name)
+        _check_filled(column, samples, keeps_text=False)
+        fitted[name] = _numbers(name, column)
+    x = own = expression.evaluate(fitted, fitted)
+    _check_present(expression.text, ~np.isfinite(own), samples.index, "is not a finite number")
+    if at is not None:
+        x = expression.evaluate({name: np.array([at[name]], np.float64) for name in fitted}, fitted)
+        if not np.isfinite(x).all():
+            raise InputError(f"{expression.text} is not a finite number at {dict(at)}. Choose another value.")
+    return expression.curve.columns(x, own) if expression.curve else x[:, None]
+
+
+def _column(samples: pd.DataFrame, name: str) -> pd.Series:
+    names = [str(name) for name in samples.columns.tolist()]
     if name not in names:
         if not names:
             raise InputError(
@@ -79,12 +83,25 @@ def _column(samples: pd.DataFrame, names: list[str], name: str) -> pd.Series:
     return samples[samples.columns[names.index(name)]]
 
 
-def _check_present(subject: str, is_bad: np.ndarray, ids: pd.Index, fault: str = "has no value") -> None:
+def _check_present(subject: str, is_bad: np.ndarray, ids: pd.Index, fault: str) -> None:
     if is_bad.any():
         raise InputError(
             f"{subject} {fault} for {counted(int(is_bad.sum()), 'sample')}: {listed(ids[is_bad])}. Correct "
             "the sample sheet, or leave out those samples or that variable."
         )
+
+
+def _check_filled(column: pd.Series, samples: pd.DataFrame, *, keeps_text: bool) -> None:
+    """Refuse a missing value, and quote what stood for it. In C(x), "NA" may be North America."""
+    is_missing, written = pd.isna(column.array), tuple[str, ...]()
+    if is_missing.any():
+        written = samples.attrs.get("missing_marks", {}).get(column.name, ())
+    elif column.dtype.kind == "O":
+        cells = [value.strip() if isinstance(value, str) else "-" for value in column.tolist()]
+        is_missing = np.array([c in MISSING_MARKS and not (keeps_text and c == "NA") for c in cells])
+        written = tuple(filter(None, dict.fromkeys(compress(cells, is_missing))))
+    fault = f"has no value, only {listed(written)}," if written else "has no value"
+    _check_present(f"Column {str(column.name)!r}", is_missing, column.index, fault)
 
 
 def _is_numeric(column: pd.Series) -> bool:
@@ -102,24 +119,14 @@ def _numbers(name: str, column: pd.Series) -> np.ndarray:
     return values
 
 
-def _transformed(expression: Expression, columns: Mapping[str, pd.Series], ids: pd.Index) -> Covariate:
-    values = expression.evaluate({name: _numbers(name, columns[name]) for name in expression.columns})
-    _check_present(expression.text, ~np.isfinite(values), ids, "is not a finite number")
-    if expression.degree:
-        return Covariate(expression.name, orthogonal_polynomials(values, expression))
-    return Covariate(expression.name, values[:, None])
-
-
 def _covariate(name: str, column: pd.Series) -> Covariate:
     values = _numbers(name, column)
-    if (values == np.rint(values)).all():
-        distinct, sizes = np.unique(values, return_counts=True)
-        if len(distinct) >= MIN_AMBIGUOUS_VALUES and sizes.min() > 1:
-            raise InputError(
-                f"Column {name!r} holds the whole numbers {listed(map(label, distinct))}, each in several "
-                f"samples, so it could be groups or a quantity. In the formula, write C({quoted(name)}) for "
-                f"groups or I({quoted(name)}) for a slope."
-            )
+    if could_be_groups(name, values):
+        raise InputError(
+            f"Column {name!r} holds the whole numbers {listed(map(label, np.unique(values)))}, which samples "
+            f"share, so it could be groups or a quantity. In the formula, write C({quoted(name)}) for groups "
+            f"or I({quoted(name)}) for a slope."
+        )
     return Covariate(name, values[:, None])
 
 
@@ -140,15 +147,13 @@ def _factor(expression: Expression, column: pd.Series, *, is_declared: bool) -> 
         labels = [value if type(value) is str else label(value) for value in values]
         value_of = dict(zip(labels, values, strict=True))
         by_value = is_numeric or column.dtype.kind == "m"
-        levels = sorted(value_of, key=value_of.__getitem__) if by_value else sorted(value_of)
+        levels = sorted(value_of, key=value_of.__getitem__) if by_value else sorted_levels(value_of)
         position = {level: i for i, level in enumerate(levels)}
         codes = np.array([position[text] for text in labels])
         is_logical = not expression.is_grouping and all(
             isinstance(v, bool | np.bool_) for v in value_of.values()
         )
     factor = Factor(name, tuple(levels), codes.astype(np.intp), is_logical)
-    is_blank = np.array([not level.strip() for level in levels])
-    _check_present(f"Column {name!r}", is_blank[codes], column.index)
     _check_spelling(factor, exactly=expression.is_grouping)
     if not is_declared:
         _check_not_measurement(factor, column.index, is_categorical)
@@ -158,7 +163,7 @@ def _factor(expression: Expression, column: pd.Series, *, is_declared: bool) -> 
 def _check_spelling(factor: Factor, *, exactly: bool) -> None:
     seen: dict[str, str] = {}
     for level in factor.levels:
-        key = level if exactly else unicodedata.normalize("NFKC", level).strip().casefold()
+        key = level if exactly else "".join(unicodedata.normalize("NFKC", level).casefold().split())
         if key in seen:
             keep = "" if seen[key] == level else f", or write C({quoted(factor.name)}) to keep them apart"
             raise InputError(
@@ -170,7 +175,14 @@ def _check_spelling(factor: Factor, *, exactly: bool) -> None:
 
 def _check_not_measurement(factor: Factor, ids: pd.Index, is_categorical: bool) -> None:
     """Refuse numbers that became text. Replicated doses beside a "vehicle" are a real factor, and pass."""
-    is_number = np.array([reads_as_number(level) for level in factor.levels])
+    with_commas = [level for level in factor.levels if _COMMA_NUMBER.fullmatch(level.strip())]
+    is_number = np.array([reads_as_number(level) or level in with_commas for level in factor.levels])
+    if with_commas and is_number.all() and not is_categorical:
+        raise InputError(
+            f"Column {factor.name!r} holds numbers with commas, such as {with_commas[0]!r}, as text. Write "
+            "them with a decimal point and no separator of thousands, or write "
+            f"C({quoted(factor.name)}) for groups."
+        )
     if is_number.sum() < MIN_AMBIGUOUS_VALUES:
         return
     name = quoted(factor.name)
@@ -183,7 +195,7 @@ def _check_not_measurement(factor: Factor, ids: pd.Index, is_categorical: bool) 
                 f"formula, write I({name}) for a slope or C({name}) for groups."
             )
         return
-    has_gaps = all(word.strip().casefold() in MISSING_WORDS for word in words)
+    has_gaps = all(word.strip().casefold() in GAP_WORDS for word in words)
     if has_gaps or (is_number[factor.codes].mean() >= MOSTLY_NUMBERS and is_single.any()):
         raise InputError(
             f"Column {factor.name!r} holds numbers, except for {listed(words)} in "

@@ -67,7 +67,7 @@ def _variable(expression: Expression, stored: Any, n_samples: int) -> Variable:
     what = f"the variable {name!r}"
     if "values" in stored:
         _require(not expression.is_grouping, what)
-        return Covariate(name, _array(stored["values"], "f", (n_samples, expression.degree or 1), what))
+        return Covariate(name, _array(stored["values"], "f", (n_samples, expression.width), what))
     levels = tuple(_labels(stored["levels"], what))
     codes = _array(stored["codes"], "i", (n_samples,), what)
     is_logical = stored["is_logical"]

@@ -69,7 +69,7 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Covariate:
-    """A variable fitted as a slope. `values` has a row per sample; only polynomials have more columns."""
+    """A variable fitted as a slope. `values` has a row per sample; only curves have more columns."""
 
     name: str
     values: np.ndarray

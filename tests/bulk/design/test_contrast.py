@@ -124,3 +124,52 @@ def test_a_matrix_has_no_levels():
     assert resolve(None, matrix).label == "x2"
     with pytest.raises(InputError, match="has no factors"):
         resolve(("condition", "B", "A"), matrix)
+
+
+@pytest.mark.parametrize(
+    ("formula", "at", "where", "row"),
+    [
+        ("batch*condition", None, "batch = p", {}),
+        ("batch*condition", {"batch": "q"}, "batch = q", {"batchq.conditionB": 1}),
+        ("0 + batch + batch:condition", {"batch": "q"}, "batch = q", {B: 0, "batchq.conditionB": 1}),
+        ("age*condition", None, "age = 0", {}),
+        ("age*condition", {"age": "40"}, "age = 40", {"age.conditionB": 40}),
+        ("log(age)*condition", {"age": np.e}, "age = 2.718281828459045", {"log(age).conditionB": 1}),
+        (
+            "center(age)*condition",
+            {"age": 50},
+            "age = 50",
+            {"center(age).conditionB": 50 - sheet().age.mean()},
+        ),
+    ],
+)
+def test_levels_under_an_interaction_are_compared_at_stated_values(formula, at, where, row):
+    design = build_design(formula, sheet())
+    contrast = resolve_contrast(design, ("condition", "B", "A"), at, sheet())
+    assert contrast.label == f"condition: B vs A at {where}"
+    assert contrast.vector == pytest.approx([({B: 1} | row).get(name, 0) for name in design.names])
+    if at is None:
+        assert resolve_contrast(design, B).label == contrast.label
+
+
+@pytest.mark.parametrize("curve", ["poly(age, 2)", "ns(age, df=2)", "bs(age)", "scale(log(age))"])
+def test_a_curve_at_a_samples_value_is_that_samples_row(curve):
+    design = build_design(f"batch * {curve}", sheet())
+    contrast = resolve_contrast(design, ("batch", "q", "p"), {"age": 40}, sheet())
+    own = design.variables[curve.replace("=", " = ")].values[1]
+    assert contrast.vector[-len(own) :] == pytest.approx(own)
+
+
+@pytest.mark.parametrize(
+    ("written", "at", "message"),
+    [
+        (("condition", "B", "A"), {"age": 40}, "does not depend"),
+        (("condition", "B", "A"), {"x": "z"}, "no level 'z'"),
+        (("condition", "C", "A"), {"x": "v"}, "No sample has condition 'C' at x = v"),
+        (B, {"x": "v"}, "for two levels"),
+    ],
+)
+def test_bad_places_to_compare(written, at, message):
+    samples = sheet(x=list("uvuvuvuvuuuu"))
+    with pytest.raises(InputError, match=message):
+        resolve_contrast(build_design("age + x*condition", samples), written, at, samples)

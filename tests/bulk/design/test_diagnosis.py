@@ -10,6 +10,8 @@ SAMPLES = sheet(
     run=list("xxxxyyyyzzzz"),
     subject=list("aabbccddeeff"),
     sex=list("FMFMFMFMFFFF"),
+    early=list("xxxxxyxyxyxy"),
+    late=list("yxyxxxxxxxxx"),
     id=list("abcdefghijkl"),
     site="here",
     dose=2.5,
@@ -21,28 +23,34 @@ SAMPLES = sheet(
 @pytest.mark.parametrize(
     ("formula", "cause", "remedy"),
     [
-        ("run + condition", "'run' and 'condition' split the samples into the same", "~ condition"),
-        ("run + subject + batch", "'subject' is nested in 'run'", "~ subject + batch"),
-        ("subject + condition", "'subject' is nested in 'condition'", "~ condition"),
-        ("sex*condition", "none has sex 'M' and condition 'C'", "~ sex + condition"),
-        ("batch:condition", "add up to the intercept", "~ 0 + batch:condition"),
-        ("site + condition", "'site' is 'here' in every sample", "~ condition"),
-        ("site:condition", "'site' is 'here' in every sample", "~ condition"),
-        ("dose + condition", "'dose' is 2.5 in every sample", "~ condition"),
-        ("age + months + batch", "'months' cannot be told apart from that of 'age'", "~ age + batch"),
-        ("id + condition", "'id' is nested in 'condition'", "~ condition"),
-        ("id:condition", "none has id 'a' and condition 'B'", "~ condition"),
-        ("huge:I(huge)", "overflows", "~ I(huge)"),
-        ("id", "'id' uses up the samples", "~ 1"),
-        ("subject*batch", "'subject:batch' uses up the samples", "~ subject + batch"),
+        ("run + condition", "'run' and 'condition' split the samples into the same", "no design can tell"),
+        ("run + subject + batch", "'subject' is nested in 'run'", "'~ run + run:subject + run:x'"),
+        ("subject + condition", "'subject' is nested in 'condition'", "add up the samples of each subject"),
+        ("subject + batch + condition:batch", "'subject' is nested in 'condition'", "condition:subject"),
+        ("early*condition", "no sample has early 'y' and condition 'A'", "Choose reference levels"),
+        ("late*batch", "no sample has late 'y' and batch 'q'", "Leave that term out"),
+        ("batch:condition", "add up to the intercept", "'0 +'"),
+        ("site + condition", "'site' is 'here' in every sample", "Leave it out"),
+        ("site:condition", "'site' is 'here' in every sample", "Leave it out"),
+        ("dose + condition", "'dose' is 2.5 in every sample", "Leave it out"),
+        ("age + months + batch", "'months' cannot be told apart from that of 'age'", "not the effect to be"),
+        ("id + condition", "'id' is different in every sample", "Leave it out"),
+        ("huge:I(huge)", "overflows", "Rescale"),
+        ("id", "'id' uses up the samples", "add samples"),
+        ("subject*batch", "'subject:batch' uses up the samples", "Leave out a term"),
     ],
 )
-def test_a_fault_is_named_with_a_design_that_works(formula, cause, remedy):
+def test_a_fault_is_named_with_its_remedy(formula, cause, remedy):
     with pytest.raises(InputError) as error:
         check_replicates(build_design(formula, SAMPLES))
     assert cause in str(error.value)
-    assert f"works is {remedy!r}" in str(error.value)
-    check_replicates(build_design(remedy, SAMPLES))
+    assert remedy in str(error.value)
+
+
+def test_a_combination_without_samples_has_no_coefficient(caplog):
+    design = build_design("sex*condition", SAMPLES)
+    assert design.names[-2:] == ("condition_C_vs_A", "sexM.conditionB")
+    assert "no sample has sex 'M' and condition 'C'" in caplog.text
 
 
 def test_a_design_without_replicates_can_be_built():
@@ -62,7 +70,7 @@ def test_rank_follows_r_s_tolerance_in_any_units(scale):
 
 def test_a_vast_interaction_is_not_built():
     ids = [f"i{i}" for i in range(300)]
-    with pytest.raises(InputError, match="none has"):
+    with pytest.raises(InputError, match="add up to the intercept"):
         build_design("a:b:c:d", pd.DataFrame(dict.fromkeys("abcd", ids)))
 
 

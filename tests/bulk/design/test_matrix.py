@@ -8,7 +8,7 @@ from design_sheet import sheet
 
 from nbfast import InputError
 from nbfast.bulk.design import Design, build_design
-from nbfast.core.join import r_name
+from nbfast.core.spelling import r_name
 
 REFERENCE = Path(__file__).parents[2] / "reference"
 FROM_R = json.loads((REFERENCE / "design.json").read_text())
@@ -35,7 +35,7 @@ def test_labels_come_back_as_written():
     samples = sheet(**{"cell type": ["CD4+", "CD4-", "DBA/2J", "day 3"] * 3})
     before = samples.copy()
     design = build_design("`cell type` + log(`age`)", samples)
-    expected = [f"cell type_{level}_vs_CD4+" for level in ("CD4-", "DBA/2J", "day 3")]
+    expected = [f"cell type_{level}_vs_CD4+" for level in ("CD4-", "day 3", "DBA/2J")]
     assert design.names == ("Intercept", *expected, "log(age)")
     pd.testing.assert_frame_equal(samples, before)
 

@@ -12,7 +12,11 @@ AGES = [str(age) for age in range(30, 41)]
 @pytest.mark.parametrize(
     ("values", "formula", "levels"),
     [
-        (["b", "C", "_", "10"] * 3, "x", ("10", "C", "_", "b")),
+        (["b", "C", "_", "10"] * 3, "x", ("10", "_", "b", "C")),
+        (["KO", "control", "Éarly"] * 4, "x", ("control", "Éarly", "KO")),
+        (["None", "unknown"] * 6, "x", ("None", "unknown")),
+        (["NA", "EU"] * 6, "C(x)", ("EU", "NA")),
+        (["7,5", "8,5", "9"] * 4, "C(x)", ("7,5", "8,5", "9")),
         (pd.array(["b", "a"] * 6, dtype="string"), "x", ("a", "b")),
         (pd.Categorical(["a", "z"] * 6, ["z", "unused", "a"], ordered=True), "x", ("z", "a")),
         (pd.Categorical([1, 2, 10] * 4), "x", ("1", "2", "10")),
@@ -23,7 +27,7 @@ AGES = [str(age) for age in range(30, 41)]
         (pd.array([True, False] * 6, dtype="boolean"), "x", ("FALSE", "TRUE")),
         (["1", "2", "3"] * 4, "x", ("1", "2", "3")),
         (["1", "10", "100", "vehicle"] * 3, "x", ("1", "10", "100", "vehicle")),
-        (["A", "a"] * 6, "C(x)", ("A", "a")),
+        (["A", "a"] * 6, "C(x)", ("a", "A")),
     ],
 )
 def test_levels(values, formula, levels):
@@ -35,11 +39,18 @@ def test_levels(values, formula, levels):
     [
         ([1, 2, 3] * 4, r"C\(x\) for groups or I\(x\)"),
         ([1.0, 2.0, 3.0] * 4, r"C\(x\) for groups or I\(x\)"),
-        ([*AGES, "n/a"], "'n/a' in 's12'"),
+        ([1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 7], r"C\(x\) for groups or I\(x\)"),
+        ([*AGES, "n/a"], "only 'n/a', for 1 sample: 's12'"),
+        ([*AGES, "n.d."], "'n.d.' in 's12'"),
+        (["a", "b"] * 5 + ["a", "#N/A"], "no value, only '#N/A', for 1 sample: 's12'"),
+        (pd.Categorical(["a", "b"] * 5 + ["a", "#REF!"]), "no value, only '#REF!'"),
+        (["a ctrl", "b"] * 5 + ["a  ctrl", "b"], "'a  ctrl' and 'a ctrl'"),
+        (["a ctrl", "b"] * 5 + ["a\xa0ctrl", "b"], "Spell them alike"),
+        (["7,5", "8"] * 6, "numbers with commas, such as '7,5'"),
         ([*range(11), "unknown"], "'unknown' in 's12'"),
         (pd.Categorical([*AGES, ">89"]), "'>89' in 's12'"),
         ([*AGES, "30"], "numbers as text"),
-        (["a", "b"] * 5 + ["A", "b"], "'A' and 'a'"),
+        (["a", "b"] * 5 + ["A", "b"], "'a' and 'A'"),
         (["a", "b"] * 5 + ["a ", "b"], "'a' and 'a '"),
         (["a", "b"] * 5 + ["a", None], "'x' has no value.*'s12'"),
         (["a", "b"] * 5 + ["a", " "], "'x' has no value.*'s12'"),
@@ -68,6 +79,23 @@ def test_slopes(values, formula):
     np.testing.assert_array_equal(
         build_design(formula, sheet(x=values)).matrix[:, 1], np.array(values, float)
     )
+
+
+@pytest.mark.parametrize("n_samples", [12, 40, 100, 500])
+def test_a_cohorts_ages_are_a_slope_and_its_numbered_patients_are_not(n_samples):
+    ages = np.append(np.random.default_rng(0).integers(20, 80, n_samples - 1), 91)
+    patients = 101 + np.arange(1, n_samples + 1) // 2
+    samples = pd.DataFrame({"x": ages, "y": patients, "batch": ages})
+    assert build_design("~ x", samples).names == ("Intercept", "x")
+    with pytest.raises(InputError, match="groups or a quantity"):
+        build_design("~ y", samples)
+    if len(set(ages)) < n_samples:
+        with pytest.raises(InputError, match="groups or a quantity"):
+            build_design("~ batch", samples)
+
+
+def test_as_factor_makes_groups():
+    assert build_design("~ as.factor(x)", sheet(x=[1, 2, 3] * 4)).names[1:] == ("x_2_vs_1", "x_3_vs_1")
 
 
 def test_a_reference_makes_numbers_a_factor():

@@ -39,8 +39,10 @@ run_options <- function(folder, name, y, samples, design, reduced, contrast, wan
   run <- function(dds = fresh(), ...) DESeq(dds, quiet = TRUE, ...)
   test <- function(dds, ...)
     if (length(contrast) == 3) results(dds, contrast, ...) else results(dds, name = contrast, ...)
+  # The genes whose steps did not settle, and that R handed to its optimizer.
+  optimized <- function(dds) mcols(dds)$betaIter == 100
   table <- function(dds, result = test(dds)) c(
-    as.list(result), list(final = dispersions(dds)),
+    as.list(result), list(final = dispersions(dds), optimized = optimized(dds)),
     list(size_factors = if (is.null(sizeFactors(dds))) normalizationFactors(dds)[1:5, ] else sizeFactors(dds)))
   only <- function(result) as.list(result)[-1]
 
@@ -75,6 +77,10 @@ run_options <- function(folder, name, y, samples, design, reduced, contrast, wan
   case("weights_lrt", table(run(weighted, test = "LRT", reduced = ~1)))
   case("weights_t", table(run(weighted, useT = TRUE, minReplicatesForReplace = Inf)))
   case("weights_beta_prior", table(run(weighted, betaPrior = TRUE)))
+  case("min_mu", table(run(minmu = 1e-6, minReplicatesForReplace = Inf)))
+  case("min_mu_lrt", table(run(minmu = 1e-6, minReplicatesForReplace = Inf, test = "LRT", reduced = reduced)))
+  totals <- colSums(y) / exp(mean(log(colSums(y))))
+  case("total", table(run(`sizeFactors<-`(fresh(), value = totals))))
   case("use_t", table(run(useT = TRUE, minReplicatesForReplace = Inf)))
   case("replace_from_3", table(run(minReplicatesForReplace = 3)))
   case("never_replace", table(run(minReplicatesForReplace = Inf)))
@@ -84,6 +90,8 @@ run_options <- function(folder, name, y, samples, design, reduced, contrast, wan
     table(dds, results(dds))
   })
   case("matrix", { dds <- run(full = model.matrix(design, samples)); table(dds, results(dds)) })
+
+  case("at_last_level", only(results(fit, list(c("time_t1_vs_t0", "strainwt.timet1")))))
 
   names <- resultsNames(fit)
   p <- length(names)
@@ -95,13 +103,22 @@ run_options <- function(folder, name, y, samples, design, reduced, contrast, wan
     others <- c(contrast[1], rev(levels(samples[[contrast[1]]]))[1:2])
     if (others[3] != contrast[3]) {
       case("other_levels", only(results(fit, others)))
+      case("other_levels_weights", { dds <- run(weighted); table(dds, results(dds, others)) })
+      for (alternative in c("greater", "lessAbs"))
+        case(paste0("other_levels_", alternative),
+             only(results(fit, others, lfcThreshold = 0.4, altHypothesis = alternative)))
       case("other_levels_beta_prior", only(results(run(betaPrior = TRUE), others)))
       case("other_levels_normal", only(lfcShrink(fit, contrast = others, type = "normal", quiet = TRUE)))
     }
     case("normal_by_levels", only(lfcShrink(fit, contrast = contrast, type = "normal", quiet = TRUE)))
   }
   case("normal_by_name", only(lfcShrink(fit, coef = p, type = "normal", quiet = TRUE)))
-  for (alternative in c("greaterAbs", "lessAbs", "greater", "less"))
+  alternatives <- c("greaterAbs", "greaterAbs2014", "greaterAbsUPSHOT", "lessAbs", "greater", "less")
+  case("threshold_t", {
+    dds <- run(useT = TRUE, minReplicatesForReplace = Inf)
+    table(dds, test(dds, lfcThreshold = 0.4))
+  })
+  for (alternative in alternatives)
     case(paste0("threshold_", alternative), only(test(fit, lfcThreshold = 0.4, altHypothesis = alternative)))
   case("cooks_given", only(test(fit, cooksCutoff = 0.7)))
   case("cooks_off", only(test(fit, cooksCutoff = FALSE)))
