@@ -20,6 +20,9 @@ WIDE_PRIOR_VARIANCE = 1e6  # of a log2 coefficient
 TOLERANCE = 1e-8
 MAX_STEPS = 100
 BOUND = 30.0  # The main fit reads it on the natural scale, and the fallback as log2.
+# An intercept of 2^30 is too small for counts above this, so their fallback gets the main fit's bound.
+LARGE_COUNT = 2**26
+FALLBACK_BOUNDS = (BOUND * LN2, BOUND)
 
 
 class Coefficients(NamedTuple):
@@ -104,11 +107,13 @@ def fit_coefficients(
     converged, _ = run_irls(block, alpha, beta, strata, method, threads, constant)
     fell_back = ~converged
     abandoned = beta[fell_back]
-    if len(abandoned):
-        exact = Method(method.ridge, bound=BOUND * LN2)
-        solved = np.clip(start[fell_back], -exact.bound, exact.bound)
-        converged[fell_back], _ = run_irls(block[fell_back], alpha[fell_back], solved, strata, exact, threads)
-        beta[fell_back] = solved
+    genes = np.flatnonzero(fell_back)
+    is_large = block.counts[genes].max(axis=1) > LARGE_COUNT
+    for chosen, bound in zip((genes[~is_large], genes[is_large]), FALLBACK_BOUNDS, strict=True):
+        if len(chosen):
+            exact, solved = Method(method.ridge, bound=bound), np.clip(start[chosen], -bound, bound)
+            converged[chosen], _ = run_irls(block[chosen], alpha[chosen], solved, strata, exact, threads)
+            beta[chosen] = solved
     return Coefficients(beta, fell_back, converged, abandoned)
 
 

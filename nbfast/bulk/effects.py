@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nbfast.bulk.block import Block, Data, dense_rows
-from nbfast.bulk.coefficients import BOUND, LN2, infer, least_squares_start, main_method, run_irls
+from nbfast.bulk.coefficients import FALLBACK_BOUNDS, LN2, infer, least_squares_start, main_method, run_irls
 from nbfast.bulk.estimates import Estimates
 from nbfast.bulk.normal_prior import Shrunken
 from nbfast.bulk.strata import Strata
@@ -100,7 +100,7 @@ def without_runaways(
         return effects
     estimate, error, converged = (array[genes] for array in effects)
     # An estimate that the bound held back is too small.
-    converged &= (np.abs(estimates.beta[genes][:, contrast != 0]) < BOUND * LN2).all(axis=1)
+    converged &= ~np.isin(np.abs(estimates.beta[genes][:, contrast != 0]), FALLBACK_BOUNDS).any(axis=1)
     by_gene = estimates.alpha[genes], estimate, error, converged
     mended = data.map(runner, "testing", _mend, rows[genes], by_gene, strata, contrast)
     effects = Effects(*(array.copy() for array in effects))

@@ -13,7 +13,7 @@ from nbfast.core.errors import InputError
 from nbfast.core.runner import Runner, split_evenly
 
 MAX_COUNT = 2**31 - 1
-MAX_BULK_COUNT = 2**53  # Above this a float64 skips whole numbers.
+MAX_BULK_COUNT = 10**12  # Above this, rounding swamps the differences between likelihoods.
 CACHED_VALUES = 2**16  # A piece this size is compressed without leaving the cache.
 VALUES_PER_PIECE = 2**21
 _KERNEL_TYPES = tuple(map(np.dtype, ("int32", "int64", "float32", "float64")))

@@ -1,7 +1,5 @@
 """Every stage and option against DESeq2's stored output, which has 7 digits, or 11 where they are needed."""
 
-import copy
-
 import numpy as np
 import pytest
 from deseq_reference import every_case, stored
@@ -100,13 +98,9 @@ def test_transformed_and_scaled_counts(name, case):
     genes = np.ones(len(data.counts), bool)
     if case == "rlog_of_fit":
         # R gives 0 throughout to a gene that has only outliers.
-        genes = data.fit.results()["status"].to_numpy() != "replaced_to_zero"
+        genes = (data.cases["default"]["baseMean"] > 0) | ~data.counts.any(axis=1).to_numpy()
     elif case.startswith("rlog_weights"):
         genes = data.weights.all(axis=1)
         assert_allclose(found[:, ~genes], r[:, ~genes], atol=3e-3)  # from R's optimizer
-        # Where the steps never settle they can be chaotic, so that rounding decides the value.
-        data = copy.copy(data)
-        data.weights = data.weights * (1 + 1e-12 * data.pattern)
-        genes &= np.isclose(data.values(case).reshape(2, -1), found, atol=1e-6).all(axis=0)
-        assert genes.sum() >= data.weights.all(axis=1).sum() - 1
+        genes &= data.cases[case]["wanders"] == 0
     assert_allclose(found[:, genes], r[:, genes], rtol=1e-10, atol=0 if case.startswith("scaled") else 1e-7)

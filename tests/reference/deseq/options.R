@@ -140,8 +140,14 @@ run_options <- function(folder, name, y, samples, design, reduced, contrast, wan
   case("vst_lengths", values(stabilize(with_lengths, fitType = "local")))
   case("rlog_lengths", values(rlog(with_lengths)))
   case("vst_weights", values(stabilize(weighted)))
-  case("rlog_weights", values(rlog(weighted)))
-  case("rlog_weights_design", values(rlog(run(weighted), blind = FALSE)))
+  # Where the steps never settle they can be chaotic, so that rounding decides R's value.
+  with_wandering <- function(f) {
+    found <- assay(f(weighted))
+    nudged <- assay(f(with_assay("weights", some_weights(y) * (1 + 1e-12 * pattern(y)))))
+    c(values(found), list(wanders = rowSums(abs(found - nudged) > 1e-6) > 0))
+  }
+  case("rlog_weights", with_wandering(rlog))
+  case("rlog_weights_design", with_wandering(function(dds) rlog(run(dds), blind = FALSE)))
   new <- fresh((row(y) %% 7L == 0) + unname(y)[, rev(seq_len(ncol(y)))] %/% 2L)
   sizeFactors(new) <- some_factors(y) / 2
   case("vst_frozen", {
