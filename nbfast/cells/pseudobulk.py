@@ -13,11 +13,11 @@ from nbfast.cells.source import Cells, columns_for
 from nbfast.core.counts import N_CELLS, Counts
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.join import join_rows
-from nbfast.core.matrix import Compressed
+from nbfast.core.matrix import Compressed, to_bulk
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
 from nbfast.core.table import CountTable, aligned
-from nbfast.io.inputs import open_table
+from nbfast.io.inputs import open_counts, open_table
 
 
 class Pseudobulk(NamedTuple):
@@ -64,28 +64,36 @@ def pseudobulk(
     ...     table = nbfast.deseq(counts[part.index], part, design="~ condition").results()
     """
     sheet = open_table(samples, "samples")
-    cells = Cells.open(counts, by if sheet is None and hasattr(by, "shape") else sheet, layer, gene_axis)
-    names, known = cells.labels.columns, cells.counts.table
+    by_cell = by if sheet is None and hasattr(by, "shape") else sheet
+    source = open_counts(counts, "cell", by_cell, layer, gene_axis, lazy=True)
+    labels, known = source.labels, source.table
+    names = labels.columns
     if sheet is not None:
         known = join_rows(sheet, names, what="samples", unit="cell")
     keys = columns_for(names, known, by, "by")
     group, firsts = _groups(keys)
-    check_dense_size(
-        (len(cells.labels.genes), len(firsts)), 8, "Check that `by` is not a column of cell ids."
-    )
+    check_dense_size((len(labels.genes), len(firsts)), 8, "Check that `by` is not a column of cell ids.")
 
-    sums = np.zeros((len(cells.labels.genes), len(firsts)), np.int64)
-    for groups, part in cells.map(Runner.anywhere(threads, progress), "summing", _sum_groups, group):
-        sums[:, groups] += part
+    sums = np.zeros((len(labels.genes), len(firsts)), np.int64)
+    if isinstance(source.values, np.ndarray):  # Technical replicates, whose counts may need 64 bits.
+        with source.naming_faults():
+            values, order = to_bulk(source.values), np.argsort(group, kind="stable")
+        for number, members in enumerate(np.split(order, np.cumsum(np.bincount(group))[:-1])):
+            sums[:, number] = np.asarray(values).take(members, axis=1).sum(axis=1, dtype=np.int64)
+    else:
+        for groups, part in Cells.of(source).map(
+            Runner.anywhere(threads, progress), "summing", _sum_groups, group
+        ):
+            sums[:, groups] += part
     others = [] if known is None else [known.drop(columns=list(keys), errors="ignore")]
     table = _constant_columns(side_by_side(keys, *others), group, firsts).set_axis(
         _group_names(keys.iloc[firsts])
     )
     table[N_CELLS] = np.bincount(group)
-    summed = CountTable(sums, cells.labels.genes, table.index, copy=False)
-    summed.annotations = cells.counts.annotations
-    if cells.counts.lengths is not None:
-        summed.lengths = _pooled_lengths(cells.counts, group, summed)
+    summed = CountTable(sums, labels.genes, table.index, copy=False)
+    summed.annotations = source.annotations
+    if source.lengths is not None:
+        summed.lengths = _pooled_lengths(source, group, summed)
     return Pseudobulk(summed, table)
 
 

@@ -43,7 +43,10 @@ class Cells:
     ) -> Cells:
         if isinstance(counts, Cells):
             return counts
-        view = open_counts(counts, "cell", table, layer, gene_axis, like=like, lazy=True)
+        return cls.of(open_counts(counts, "cell", table, layer, gene_axis, like=like, lazy=True), threads)
+
+    @classmethod
+    def of(cls, view: Counts, threads: int = 1) -> Cells:
         if is_stored(view):
             return cls(view.values, view)
         with view.naming_faults():

@@ -91,9 +91,10 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
         "report.html": not options["no_report"],
     }
     with output_folder(out, inputs, filter(wanted.get, wanted)) as draft:
+        sheet = nbfast.read_samples(samples)
         fit = nbfast.deseq(
-            _counts(counts, options),
-            samples,
+            _counts(counts, sheet, options),
+            sheet,
             options["design"],
             reference=dict(options["reference"]),
             lengths=False if options["no_lengths"] else None,
@@ -106,11 +107,11 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
         _write_extras(fit, draft, options)
 
 
-def _counts(paths: tuple[Path, ...], options: dict[str, Any]) -> Any:
+def _counts(paths: tuple[Path, ...], sheet: pd.DataFrame, options: dict[str, Any]) -> Any:
     """Read the counts, unless they are one matrix of an h5ad or zarr, which may hold much else."""
     from nbfast.io.anndata_files import Rounding, is_anndata_file
 
-    reading = {name: options[name] for name in ("tx2gene", "strand", "round_counts")}
+    reading = {"samples": sheet, **{name: options[name] for name in ("tx2gene", "strand", "round_counts")}}
     if len(paths) > 1:
         return nbfast.read_counts(paths, **reading)
     if is_anndata_file(paths[0]) and not (options["tx2gene"] or options["strand"]):

@@ -45,7 +45,7 @@ def open_counts(
     if is_path(counts):
         from nbfast.io.counts import read_counts
 
-        counts = read_counts(counts)
+        counts = read_counts(counts, samples=table if isinstance(table, pd.DataFrame) else None)
     if like is not None and gene_axis is None and not is_anndata(counts):
         gene_axis = _gene_axis_like(counts, like)
     return view_counts(counts, unit, table, layer, gene_axis)

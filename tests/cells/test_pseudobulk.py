@@ -57,6 +57,11 @@ def test_technical_replicates_pool_their_lengths():
         nbfast.size_factors(nbfast.pseudobulk(counts, ["a", "a", "b"]).counts)
 
 
+def test_replicates_with_counts_beyond_32_bits():
+    counts = pd.DataFrame([[3 * 10**9, 7, 4 * 10**9]], ["g"], ["a1", "b1", "a2"])
+    assert nbfast.pseudobulk(counts, ["a", "b", "a"]).counts.loc["g"].tolist() == [7 * 10**9, 7]
+
+
 def test_large_sums_and_colliding_names():
     by = pd.DataFrame({"one": ["a_b", "a_b", "a"], "two": ["c", "c", "b_c"]})
     counts = nbfast.pseudobulk(pd.DataFrame([[2**31 - 1, 2**31 - 1, 1]]), by).counts

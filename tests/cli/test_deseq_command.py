@@ -179,3 +179,12 @@ def test_a_contrast_under_an_interaction_says_where_it_holds(run, bulk):
         f"{crossed} --contrast {' '.join(DRUG)} --at batch y"
     )
     assert_holds("results.tsv", nbfast.deseq(*bulk, "~ batch * condition").results(DRUG, at={"batch": "y"}))
+
+
+def test_the_sheet_chooses_the_samples_of_a_file(run, bulk):
+    counts, samples = bulk
+    counts.assign(score=0.5).to_csv("counts.tsv", sep="\t")
+    samples.iloc[1:].rename(index=str.upper)[::-1].to_csv("samples.csv")
+    assert f"does not list: {samples.index[0]!r}" in run(DESEQ)
+    expected = nbfast.deseq(counts.iloc[:, 1:], samples, DESIGN).results()
+    assert_holds("results.tsv", expected.assign(score=0.5))

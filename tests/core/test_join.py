@@ -138,7 +138,7 @@ def test_rows_for_lanes_are_merged_if_the_design_agrees():
     lanes = pd.concat([reversed_table(NAMES).assign(lane=lane) for lane in ("L1", "L2")])
     joined, _ = join_sheet(lanes, NAMES, ["value"])
     assert joined.value.tolist() == VALUES and joined["lane"].isna().all()
-    with pytest.raises(InputError, match="'a-1' has several rows.*differ in 'lane': 'L1', 'L2'"):
+    with pytest.raises(InputError, match=r"'a-1' has several rows.*differ in 'lane': 'L1', 'L2'"):
         join_sheet(lanes, NAMES, ["value", "lane"])
 
 

@@ -55,8 +55,8 @@ def _dependence(involved: Sequence[Block], column: np.ndarray) -> str:
         return f"the columns of {_name(block)!r} add up to the intercept. Start the formula with '0 +'."
     if empty := _first_empty(block, at_reference=True):  # Any other only loses its own column.
         return (
-            f"{_name(block)!r} is measured against the reference levels, and {empty}. Choose reference levels "
-            "that occur with every level of the other factor, or join these columns into one."
+            f"{_name(block)!r} is measured against the reference levels, and {empty}. Choose reference "
+            "levels that occur with every level of the other factor, or join these columns into one."
         )
     if others:
         return (
