@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 import numpy as np
+import pandas as pd
 
 _ID_WORDS = (
     "ensembl|entrez|ncbi|hgnc|mgi|refseq|external|official|target|tracking|gene|feature|transcript|tx|mirna|"
@@ -19,9 +20,9 @@ _ANNOTATION = re.compile(
     "|exonnumber|(?:n|num)exons|(?:gene)?gc(?:content|percent|pct|fraction)?|(?:percent|pct)[a-z]*gc[a-z]*"
     "|log2?(?:fc|foldchange)|foldchange|lfcse|[pq]val(?:ue)?|padj|adjpval|fdr"
 )
-# Not sought in folded names, where the sample "WT_PM" would end in "tpm".
-_UNIT = re.compile(r"(?<![a-z])([fr]pkm|(tpm|cpm)(_unstranded|\W*)$)", re.IGNORECASE)
-# Elsewhere in a name these may also be a gene or a treatment, as in the sample "TPM_kd".
+# Not sought in folded names, where the samples "WT_PM" and "d8_Tpm" would end in "tpm".
+_UNIT = re.compile(r"(?<![A-Za-z])((?i:[fr]pkm)|(TPM|tpm|CPM|cpm)(_unstranded|\W*)$)")
+# Elsewhere in a name these may also be a gene or a tissue, as in the samples "TPM_kd" and "norm_1".
 _MAYBE_UNIT = re.compile(r"(?<![a-z])([fr]pkm|[tcr]pm|norm|normali[sz]ed|vst|rlog)(?![a-z])", re.IGNORECASE)
 _GROUPS = re.compile(
     "(?:patient|donor|subject|individual|person|participant|animal|mouse|pair|family|litter|cage|batch|block|"
@@ -29,21 +30,16 @@ _GROUPS = re.compile(
 )
 _TOTAL = re.compile("(?:grand|row)?(?:total|sum|mean|average)s?(?:counts?|reads)?|basemean")
 
-_HTSEQ_ROWS = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
-_TOTAL_ROWS = ("Total", "Totals", "Sum", "Grand Total", "Grand total", "Subtotal", "Mean", "Average")
-# Genes have such names only with a digit, as SUM1 has.
-_TOTAL_ROW = (
-    r"(?i:(?:grand|sub|col|column)?[ _.-]?(?:total|sum|mean|average)s?(?:counts?|reads|[ _.:(][a-z _.:()]*)?"
-    r"|(?:sub)?totals? .*|lib(?:rary)?[ _.]?sizes?)"
-)
 STAR_ROWS = ("N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous")
-SUMMARY_ROWS = (
-    # HTSeq wrote no underscores before 0.5.4, and R's make.names puts an X before them.
-    *(prefix + name for name in _HTSEQ_ROWS for prefix in ("__", "", "X__")),
-    *STAR_ROWS,
-    *(spelling for name in _TOTAL_ROWS for spelling in (name, name.lower(), name.upper())),
+# In lower case. HTSeq wrote no underscores before 0.5.4, and R's make.names puts an X before them.
+_SUMMARY_ROW = re.compile(
+    r"\n(?=[_xn]_|no|amb|ali|to|su[mb]|mean|aver|gran|col[su _.]|lib)"  # Nearly every id stops here.
+    r"((?:x?__)?(?:no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique)"
+    rf"|{'|'.join(STAR_ROWS).lower()}|lib(?:rary)?[ _.]?sizes?|(?:sub)?totals? .*"
+    # Genes have such names only with a digit, as SUM1 has.
+    r"|(?:grand|sub|col|column)?[ _.-]?(?:total|sum|mean|average)s?"
+    r"(?:counts?|reads|[ _.:(][a-z _.:()]*)?)(?=\n)"
 )
-_SUMMARY_ROW = re.compile(rf"\n(?=[_XNnaAtTsSgGcCmMlL])({'|'.join(SUMMARY_ROWS)}|{_TOTAL_ROW})(?=\n)")
 
 
 def folded(name: str) -> str:
@@ -66,6 +62,11 @@ def may_name_normalized(name: str) -> bool:
     return _MAYBE_UNIT.search(name) is not None
 
 
+def sample_of(name: str) -> str:
+    """What the headings "s1_count" and "TPM.s1" have in common."""
+    return re.sub("(?:raw|read)?counts?", "", folded(_MAYBE_UNIT.sub("", name)))
+
+
 def names_groups(name: str) -> bool:
     """Whether numbers under this name are labels, as those of "Patient ID" and "batch" are."""
     return _GROUPS.fullmatch(folded(name)) is not None
@@ -76,8 +77,10 @@ def names_total(name: str) -> bool:
     return _TOTAL.fullmatch(folded(name)) is not None
 
 
-def summary_rows(ids: np.ndarray) -> np.ndarray:
+def summary_rows(ids: np.ndarray | pd.Index) -> np.ndarray:
     """Mark the ids that are no gene or cell, such as "__no_feature" and "Total counts"."""
     # One search of all the ids is many times faster than one of each.
-    found = set(_SUMMARY_ROW.findall("\n".join(["", *ids.tolist(), ""])))
-    return np.isin(ids, np.array(list(found), dtype=object))
+    text = "\n".join(["", *ids.tolist(), ""]).lower()
+    if found := set(_SUMMARY_ROW.findall(text)):
+        return np.array([name.lower() in found for name in ids.tolist()])
+    return np.zeros(len(ids), dtype=bool)

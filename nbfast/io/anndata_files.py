@@ -13,7 +13,7 @@ import pandas as pd
 
 from nbfast.core.counts import Counts, anndata_matrix, checked_labels, is_anndata, symbols_in, view_anndata
 from nbfast.core.errors import InputError, counted, listed, log
-from nbfast.core.headings import SUMMARY_ROWS
+from nbfast.core.headings import summary_rows
 from nbfast.core.matrix import is_sparse, turned
 from nbfast.core.runner import split
 from nbfast.io import chunks
@@ -77,7 +77,7 @@ def _round_in_place(matrix: Any) -> bool:
 
 def _real_genes(names: pd.Index, notes: Notes) -> np.ndarray | None:
     """The positions of the genes, if there are tallies such as HTSeq's __no_feature among them."""
-    is_summary = names.isin(SUMMARY_ROWS)
+    is_summary = summary_rows(names.astype(str))
     if not is_summary.any():
         return None
     notes.warn(f"Dropped {counted(is_summary.sum(), 'summary row')}: {listed(names[is_summary])}.")

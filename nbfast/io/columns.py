@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError
-from nbfast.core.headings import may_name_normalized, names_annotation, names_ids, names_total
+from nbfast.core.headings import may_name_normalized, names_annotation, names_ids, names_total, sample_of
 from nbfast.core.join import named_in
 from nbfast.core.levels import MISSING_MARKS
 from nbfast.core.sample_names import ALIGNMENT_ENDINGS, sample_names
@@ -17,6 +17,7 @@ from nbfast.io.delimited import TextTable, stripped
 from nbfast.io.values import as_numbers, is_number, whole_counts
 
 _CELLS_TO_JUDGE = 200  # Enough to tell a column of text from numbers with a few slips.
+_DIGITS = re.compile("[0-9]+")
 _EXTRA_ATTRIBUTES = re.compile(r'--extraAttributes[" =]+([^"\s]+)')
 _FEATURECOUNTS_COLUMNS = ("Geneid", "Chr", "Start", "End", "Strand", "Length")
 
@@ -62,11 +63,16 @@ def sample_columns(
             return True
         if i in described or names_total(names[i]) or (dtype.kind not in "iuf" and holds_text(frame[i])):
             return False
-        if may_name_normalized(names[i]):
+        # Among estimates, fractions tell nothing unless the same sample has another column.
+        if may_name_normalized(names[i]) and (not round_counts or _has_twin(names[i], names)):
             return _could_be_counts(frame[[i]], decimal, round_counts=False)
         return not named or _could_be_counts(frame[[i]], decimal, round_counts=round_counts)
 
     return [i for i, dtype in frame.dtypes.items() if is_sample(i, dtype)]
+
+
+def _has_twin(name: str, names: Sequence[str]) -> bool:
+    return any(sample_of(other) == sample_of(name) and not may_name_normalized(other) for other in names)
 
 
 def _could_be_counts(column: pd.DataFrame, decimal: str, *, round_counts: bool) -> bool:
@@ -102,7 +108,8 @@ def find_ids(table: TextTable, names: Sequence[str], frame: pd.DataFrame) -> tup
         is_filler = first.isna().all() or all(cell == str(n) for n, cell in enumerate(first, start))
         return (id_columns[0], frame.drop(columns=0)) if id_columns and is_filler else (0, frame)
     named = next((i for i in id_columns if holds_text(frame[i])), None)
-    if named is None and not is_described and not first.is_unique:
+    is_like_others = _DIGITS.sub("0", names[0]) in (_DIGITS.sub("0", name) for name in names[1:])
+    if named is None and not is_described and (is_like_others or not first.is_unique):
         raise InputError(
             f"The first column of {table.path}, {names[0]!r}, looks like counts. "
             "Put the ids first, or name their column 'gene'."

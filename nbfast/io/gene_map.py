@@ -91,23 +91,31 @@ def _transcript_column(ids: pd.Index, table: pd.DataFrame, names: list[str]) -> 
     Ids that match as written decide, because a gene's id may be that of its transcripts less a number.
     """
     bare = _without_description(ids)
-    spellings = {i: pd.Index(table[i].dropna().unique(), dtype=object) for i in table}
-    n_exact = {i: bare.isin(_without_description(spellings[i])).sum() for i in table}
-    found = {i: _matched(bare, spellings[i]) for i in table if n_exact[i] == max(n_exact.values())}
-    best = max(found, key=lambda i: (found[i].nunique(), not _GENE_HEADING.fullmatch(folded(names[i]))))
+    spellings = {i: _by_bare_id(table[i]) for i in table}
+    rows = {i: spellings[i].index.get_indexer(bare) for i in table}
+    n_exact = {i: (rows[i] >= 0).sum() for i in table}
+    found = {i: _matched(bare, spellings[i], rows[i]) for i in table if n_exact[i] == max(n_exact.values())}
+    best = max(found, key=lambda i: (found[i].notna().sum(), not _GENE_HEADING.fullmatch(folded(names[i]))))
     return best, found[best]
 
 
-def _matched(ids: pd.Index, spellings: pd.Index) -> pd.Index:
-    """Find each id among `spellings` as it is, or else with another version or none."""
-    bare = _without_description(spellings)
-    by_id = pd.Series(spellings, bare, dtype=object)[~bare.duplicated()]
-    found = by_id.reindex(ids).to_numpy(copy=True)
-    if (is_left := pd.isna(found)).any():
+def _by_bare_id(column: pd.Series) -> pd.Series:
+    column = column.dropna()
+    column = column.set_axis(_without_description(pd.Index(column, dtype=object)))
+    return column if column.index.is_unique else column[~column.index.duplicated()]
+
+
+def _matched(ids: pd.Index, spellings: pd.Series, rows: np.ndarray) -> pd.Index:
+    """The `spellings` at `rows`. An id that has no row is sought with another version, or none."""
+    found = spellings.array.take(rows, allow_fill=True).to_numpy()
+    if (is_left := rows < 0).any():
         # A number that tells two transcripts apart, as in AT1G01010.1 and AT1G01010.2, is no version.
-        stems = _without_version(by_id.index)
-        spare = by_id.set_axis(stems)[~stems.duplicated(keep=False) & ~by_id.index.isin(ids)]
-        found[is_left] = spare.reindex(_without_version(ids[is_left])).to_numpy()
+        stems = _without_version(spellings.index)
+        is_spare = ~stems.duplicated(keep=False)
+        is_spare[rows[~is_left]] = False
+        found[is_left] = (
+            spellings.set_axis(stems)[is_spare].reindex(_without_version(ids[is_left])).to_numpy()
+        )
     return pd.Index(found, dtype=object)
 
 

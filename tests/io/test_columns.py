@@ -32,6 +32,11 @@ def test_samples_that_only_resemble_annotations(write):
     assert list(read_counts(write("c.csv", f"gene,{','.join(names)}\ng1,1,2,3,4,5,6\n"))) == names
 
 
+def test_estimates_of_samples_that_resemble_annotations(write):
+    path = write("c.csv", "gene,d8_Tpm_1,d8_Tpm,norm_1,a_count,TPM.a\ng1,1.2,2.2,3.2,4.2,0.7\n")
+    assert list(read_counts(path, round_counts=True)) == ["d8_Tpm_1", "d8_Tpm", "norm_1", "a_count"]
+
+
 def test_table_of_normalized_values_alone_is_refused(write):
     with pytest.raises(InputError, match="not TPM"):
         read_counts(write("c.csv", "gene,a_TPM,b_TPM\ng1,1.5,2\n"), round_counts=True)

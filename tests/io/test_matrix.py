@@ -170,6 +170,7 @@ MANY_ROWS = "gene,a,b\n" + "".join(f"g{i},1,2\n" for i in range(99))
         ("# note\n" + MANY_ROWS + "g,1,2,3,4\n", "row 'g' .* more than"),
         ('gene,name,a\ng1,"x,1\ng2,y,2\ng3,z",3\n', "quotation mark"),
         ("g1,1,2\ng2,3,4\n", "no header"),
+        ("wt_1,wt_2\n1,2\n5,3\n", "looks like counts"),
         ("a,b\n1,2\n1,3\n", "looks like counts"),
         ("sample,condition\na,x\nb,y\n", "no column of counts"),
         ("gene,a,b\n", "no rows"),
