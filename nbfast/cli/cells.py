@@ -54,7 +54,7 @@ def _cell_options(command: Callable[..., None]) -> Callable[..., None]:
             click.option("--layer", help="The layer of an h5ad or zarr that holds the counts."),
             click.option("--genome", help="The genome to keep, in a 10x .h5 that has several."),
             click.option(
-                "--round-counts", is_flag=True, help="Round fractional counts in a text or 10x file."
+                "--round-counts", is_flag=True, help="Round fractional counts."
             ),
         ]
     ):
