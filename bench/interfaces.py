@@ -94,7 +94,7 @@ def _container_rows(
             single,
             lambda x: scaled(nbfast.regularized_nb(x, threads=1)),
         ),
-        "cells: cell_qc": (single, partial(nbfast.cell_qc, min_genes=200, threads=1)),
+        "cells: cell_qc": (single, partial(nbfast.cell_qc, threads=1)),
         "cells: cell_cycle": (single, partial(nbfast.cell_cycle, threads=1)),
         "cells: pseudobulk": (single, partial(nbfast.pseudobulk, by=cells.obs["donor"], threads=1)),
     }
@@ -116,7 +116,7 @@ def _function_rows(
             partial(sc.experimental.pp.normalize_pearson_residuals, cells, inplace=False),
         ),
         "cells: cell_qc": (
-            partial(nbfast.cell_qc, cells, min_genes=200, threads=1),
+            partial(nbfast.cell_qc, cells, threads=1),
             partial(sc.pp.calculate_qc_metrics, cells, percent_top=None),
         ),
         "cells: cell_cycle": (

@@ -59,10 +59,10 @@ class Cells:
     @property
     def symbols(self) -> pd.DataFrame:
         """Any columns of gene symbols, the surest first."""
-        genes, table = self.labels.genes, self.counts.annotations
-        if table is None or not (table.index.equals(genes) or table.index.is_unique):
-            return pd.DataFrame(index=genes)
-        return table[symbol_headings(table.columns)].reindex(genes)
+        table = self.counts.annotations
+        return (
+            pd.DataFrame(index=self.labels.genes) if table is None else table[symbol_headings(table.columns)]
+        )
 
     def of_genes(self, rows: np.ndarray) -> Cells:
         """Keep some genes."""

@@ -106,8 +106,10 @@ def test_symbols_in_a_table_or_a_file(counts, heading, tmp_path):
     table = counts.set_axis([f"id{k}" for k in range(len(counts))]).rename(columns="c{}".format)
     table.assign(**{heading: counts.index}).to_csv(tmp_path / "counts.csv", index_label="gene_id")
     var = pd.DataFrame({heading: counts.index}, table.index)
-    for source in (tmp_path / "counts.csv", anndata.AnnData(counts.to_numpy().T, var=var)):
-        np.testing.assert_array_equal(nbfast.cell_cycle(source)["score"], nbfast.cell_cycle(counts)["score"])
+    turned = nbfast.read_counts(tmp_path / "counts.csv")
+    turned.sort_index(ascending=False, inplace=True)
+    for source in (tmp_path / "counts.csv", turned, anndata.AnnData(counts.to_numpy().T, var=var)):
+        np.testing.assert_allclose(nbfast.cell_cycle(source)["score"], nbfast.cell_cycle(counts)["score"])
 
 
 def test_refuses(counts):

@@ -50,6 +50,7 @@ def test_is_least_squares_on_the_clipped_residuals(names, options, clip):
     assert sorted(model.regressed_out) == sorted(names) and plain.regressed_out == []
     expected = least_squares_residuals(plain.residuals(clip=clip, dtype=float), model.regressors[names])
     np.testing.assert_allclose(model.residuals(clip=clip, dtype=float), expected, atol=1e-10)
+    np.testing.assert_allclose(model.residuals(cut()[:5], clip=clip, dtype=float), expected[:5], atol=1e-10)
 
 
 def test_variable_genes_and_corrected_counts_come_first():

@@ -78,6 +78,7 @@ def test_the_variable_genes_are_those_given():
         genes, *_, result = page.tables[0]
         assert {gene for gene, said in zip(genes, result, strict=True) if said == "variable"} == set(chosen)
         assert words in page.text and "root sum" not in page.text
+        assert f"variable ({len(chosen)})" in str(page.pictures)
 
 
 def test_the_batch_is_not_called_a_regressor():
