@@ -90,6 +90,10 @@ def test_lists_with_headers(write, genes):
     assert list(cells.var["symbol"]) == ["X", "X", "Z"]
 
 
+def test_first_name_that_only_resembles_a_heading(write):
+    assert list(read_counts(write_v2(write, "", barcodes="0\n1\n")).obs_names) == ["0", "1"]
+
+
 def test_starsolo(write, tmp_path):
     write_v2(write, "", MTX.replace("25", "20"))
     assert_counts(read_counts(write("UniqueAndMult-EM.mtx", MTX.replace("25", "24.6"))))

@@ -93,6 +93,24 @@ def test_genes_with_the_ids_of_their_transcripts(write):
     assert list(read_counts(write("a/quant.sf", salmon("Y1", "Y2")), tx2gene=tx2gene).index) == ["Y1", "Y2"]
 
 
+def test_genes_named_like_their_transcripts_win_over_symbols(write):
+    tx2gene = write("m.tsv", "A.1\tA\tX\nA.2\tA\tX\nB.1\tB\tX\n")
+    table = read_counts(write("a/quant.sf", salmon("A.1", "A.2", "B.1")), tx2gene=tx2gene)
+    assert table["a"].to_dict() == {"A": 3, "B": 4}
+
+
+def test_headings_decide_between_columns_that_match_alike(write):
+    tx2gene = write("m.csv", "gene_id,tx\nA,A.1\nB,B.1\n")
+    assert list(read_counts(write("a/quant.sf", salmon("A.2", "B.2")), tx2gene=tx2gene).index) == ["A", "B"]
+
+
+def test_tx2gene_must_cover_a_third_of_the_reads(write):
+    path = write("a/quant.sf", salmon("t1", "t2", "t3"))
+    assert list(read_counts(path, tx2gene={"t1": "g", "t2": "g"})["a"]) == [3]
+    with pytest.raises(InputError, match="only 29%"):
+        read_counts(path, tx2gene={"t2": "g"})
+
+
 def test_long_table_equals_a_file_for_each_sample(write):
     files = {path.name[0]: pd.read_csv(path, sep="\t") for path in sorted((REFERENCE / "rsem").iterdir())}
     long = pd.concat(files, names=["sample_name", None]).reset_index(level=0)

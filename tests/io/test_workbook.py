@@ -38,6 +38,13 @@ def test_each_reader_finds_its_sheet_in_any_order(workbook):
         assert sheet.attrs["missing_marks"] == {"group": ("#N/A",)}
 
 
+@pytest.mark.parametrize(
+    ("title", "legend"), [("A", [["sample", "The name of the library"]]), ("Legend", [["sample", "id"]])]
+)
+def test_legend_is_passed_over(workbook, title, legend):
+    assert list(read_samples(workbook({title: [*legend, *legend], "B": SAMPLES}))["sample"]) == ["a", "b"]
+
+
 def test_estimates_win_over_a_small_table_of_whole_numbers(workbook):
     estimates = [["gene", "a", "b"], *([f"g{i}", 1.25, 2] for i in range(30))]
     path = workbook({"A": [["gene", "n"], ["up", 5]], "B": estimates})
