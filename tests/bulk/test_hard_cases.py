@@ -135,6 +135,36 @@ def test_cells_of_unequal_depth_give_no_false_calls(tmp_path, caplog):
         )
 
 
+@pytest.mark.parametrize(
+    ("n_samples", "deepest", "zeros"), [(99, 0, 0.8), (100, 200_000, 0.8), (100, 0, 0.2)]
+)
+def test_few_deep_or_dense_samples_are_not_taken_for_cells(n_samples, deepest, zeros):
+    rng = np.random.default_rng(0)
+    counts = rng.integers(1, 9, (50, n_samples)) * (rng.random((50, n_samples)) > zeros)
+    counts[0] = 5 + deepest
+    fit = nbfast.deseq(counts, pd.DataFrame({"half": np.resize(["a", "b"], n_samples)}), "~ half")
+    assert (fit.min_mu, fit.size_factor_method) == (0.5, "ratio")
+
+
+@pytest.mark.parametrize("method", ["poscounts", "total"])
+def test_fitted_samples_given_again_keep_their_size_factors(method):
+    counts, samples = simulate()
+    fit = nbfast.deseq(counts.mask(np.eye(60, 12, dtype=bool), 0), samples, "~ group", size_factors=method)
+    np.testing.assert_allclose(
+        fit.vst(counts.mask(np.eye(60, 12, dtype=bool), 0).iloc[:, :3]), fit.vst().iloc[:, :3]
+    )
+
+
+@pytest.mark.parametrize("shrink", ["apeglm", "ashr"])
+def test_a_contrast_at_another_level_is_the_one_shrunk(shrink):
+    counts, samples = simulate(dispersion=lambda mean: 0.005 + 0 * mean)
+    counts.loc["g1"] = 400 * np.where((samples["group"] == "B") & (samples["batch"] == "y"), 8, 1)
+    fit = nbfast.deseq(counts, samples, "~ batch * group")
+    for batch, truth in ("x", 0), ("y", -3):
+        table = fit.results(("group", "A", "B"), at={"batch": batch}, shrink=shrink)
+        assert table.loc["g1", "log2FoldChange"] == pytest.approx(truth, abs=0.6)
+
+
 def test_an_offset_in_the_formula_stands_for_the_size_factors():
     counts, samples = simulate()
     samples["depth"] = depth = np.repeat([1e6, 4e6], 6)
@@ -142,6 +172,8 @@ def test_an_offset_in_the_formula_stands_for_the_size_factors():
     for options in {}, {"size_factors": np.ones(12)}:
         found = nbfast.deseq(counts, samples, "~ offset(log(depth)) + group", **options).results()
         np.testing.assert_allclose(found.iloc[:, :6], expected.iloc[:, :6], rtol=1e-6)
+    with pytest.raises(InputError, match="has an offset that the full design"):
+        nbfast.deseq(counts, samples, "~ group", reduced="~ offset(log(depth))")
     with pytest.raises(InputError, match="Give the log"):
         nbfast.deseq(counts, samples, "~ group + offset(depth)")
 

@@ -173,3 +173,10 @@ def test_bad_places_to_compare(written, at, message):
     samples = sheet(x=list("uvuvuvuvuuuu"))
     with pytest.raises(InputError, match=message):
         resolve_contrast(build_design("age + x*condition", samples), written, at, samples)
+
+
+def test_a_coefficient_that_is_not_the_whole_difference_keeps_its_own_name():
+    assert resolve(B, "condition + age:condition:batch").label.startswith("condition: B vs A at age = 0")
+    samples = sheet(x=list("uuvv") * 3)
+    design = build_design("~ 0 + batch + batch:x", samples)
+    assert resolve_contrast(design, ("batch", "q", "p")).label == "batch: q vs p at x = u"

@@ -54,3 +54,12 @@ y <- simulate(samples, ~ batch + group, 400, 60, c(-2.5, 2))
 y[1:3, ] <- y[1:3, ] + 20L  # Median ratios need genes without a zero.
 run_options(folder, "sparse", y, samples, "~ batch + group", "~ batch", c("group", "b", "a"),
             "^(default|lrt|min_mu.*|total)$")
+samples <- named(group = rep(c("a", "b"), each = 6))
+y <- simulate(samples, ~group, 200)
+# Genes whose steps do not settle; then an outlier with two larger counts in the other group, and with three.
+y[11:13, ] <- rbind(c(0, 0, 0, 200, 0, 700, 0, 0, 0, 0, 0, 0), c(0, 0, 0, 0, 0, 0, 900, 0, 0, 0, 40, 0),
+                    c(0, 0, 3000, 0, 0, 0, 1, 0, 0, 0, 0, 0))
+y[14:15, ] <- rbind(c(9, 12, 10, 11, 8, 1000, 900, 950, 800, 980, 1100, 1200),
+                    c(9, 12, 10, 11, 8, 1000, 900, 950, 800, 1020, 1100, 1200))
+storage.mode(y) <- "integer"
+run_options(folder, "patchy", y, samples, "~ group", "~ 1", c("group", "b", "a"), "^(stages|default|lrt|cooks_off)$")
