@@ -72,7 +72,7 @@ def test_pictures_on_two_threads_give_the_style_back(untouched_filters):
 
     with ThreadPoolExecutor(2) as pool:
         first = pool.submit(draw, 0.2)
-        has_begun.wait()
+        assert has_begun.wait(60)
         assert pool.submit(draw, 0.8).result() == first.result()
     assert dict.items(matplotlib.rcParams) == dict.items(before)
 
