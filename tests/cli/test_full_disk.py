@@ -111,7 +111,9 @@ def test_writing_stops_at_the_first_chunk_that_fails(cells, tmp_path, monkeypatc
     def chunks():
         monkeypatch.setattr(hdf5._UnfailingFile, "failure", OSError("full"))
         yield cells.X, None
-        pytest.fail("The next chunk was computed.")
+        yield cells.X, None
 
+    remaining = chunks()
     with pytest.raises(OSError, match="full"):
-        write_cells(tmp_path / "a.h5ad", cells.obs, cells.var, {}, chunks())
+        write_cells(tmp_path / "a.h5ad", cells.obs, cells.var, {}, remaining)
+    assert len(list(remaining)) == 1

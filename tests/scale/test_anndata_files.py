@@ -131,6 +131,8 @@ def test_htseqs_tallies_are_not_genes(layout, tmp_path, caplog):
         assert list(found["gene_name"]) == list(counts.index.str.upper())
         pd.testing.assert_frame_equal(found[expected.columns], expected, rtol=1e-7, check_index_type=False)
     assert caplog.text.count("Dropped 5 summary rows: '__no_feature'") == 2
+    opened = open_counts(path, "sample")
+    assert list(opened.annotations.index) == list(opened.gene_table.index) == list(counts.index)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -152,10 +154,10 @@ def test_read_counts_rounds_what_could_be_counts(layout, tmp_path, caplog):
 
 @pytest.mark.parametrize("layout", ["csr", "dense"])
 def test_the_bulk_analysis_gets_the_stored_values(layout, tmp_path):
-    counts = simulated_bulk(3000)[0]
+    counts = simulated_bulk(1500)[0]
     counts.iloc[5, 7] = 2**40
     backed = anndata.read_h5ad(stored(as_anndata(counts, layout), tmp_path / "a.h5ad"), backed="r")
-    for source, expected in ((backed.filename, counts), (backed[3:, 9:2:-1], counts.iloc[9:2:-1, 3:])):
+    for source, expected in ((backed.filename, counts), (backed[1::2, 9:2:-1], counts.iloc[9:2:-1, 1::2])):
         values = open_counts(source, "sample").values
         assert issparse(values) == (layout == "csr")
         np.testing.assert_array_equal(csr_matrix(values).toarray(), expected)
