@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nbfast.core import forks  # noqa: F401 (it acts when imported)
 from nbfast.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from nbfast.loading import load
     from nbfast.smooth.loess import loess
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CellModel",
     "DeseqFit",

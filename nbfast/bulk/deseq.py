@@ -78,7 +78,7 @@ def deseq(
     min_mu
         The floor under fitted means. By default DESeq2's 0.5, and 1e-6 for counts that are plainly cells.
     layer
-        The AnnData layer that holds the counts.
+        The AnnData layer that holds the counts, or "raw" for `adata.raw` with its own genes.
     gene_axis
         For a bare array: 0 if genes are rows, 1 if they are columns.
     threads

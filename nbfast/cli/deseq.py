@@ -65,7 +65,7 @@ TEST_OPTIONS = ("test", "shrink", "alpha", "lfc_threshold", "alternative")
 @click.option("--tx2gene", type=PATH, help="The transcript-to-gene table, for salmon and kallisto.")
 @click.option("--strand", type=click.Choice(["unstranded", "forward", "reverse"]), help="STAR's column.")
 @click.option("--round-counts", is_flag=True, help="Round fractional counts rather than refuse them.")
-@click.option("--layer", help="The layer of an h5ad that holds the counts.")
+@click.option("--layer", help="The layer of an h5ad or zarr that holds the counts, or raw.")
 @shared_options
 def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) -> None:
     """Find differentially expressed genes, as DESeq2 does.

@@ -14,7 +14,6 @@ _REWORDINGS = (
     (r"^tx2gene and strand", "--tx2gene and --strand"),
     (r"give tx2gene \(--tx2gene\)", "give --tx2gene"),
     (r"pass round_counts=True \(--round-counts\)", "add --round-counts"),
-    (r" Read estimated counts \(salmon, kallisto, RSEM\) with read_counts, or round them\.", ""),
     (r"\b(layer|alternative)=(?=['\"])", r"--\1 "),
     (r"only an AnnData has layers", "only an h5ad or zarr has layers"),
     (r"with lfc_threshold\.", "with --lfc-threshold."),

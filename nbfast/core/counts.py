@@ -90,8 +90,8 @@ class Labels:
         else:
             fault = f"is not a whole number ({value:.10g})"
             remedy = (
-                "Give raw counts, not normalized or log-transformed values. Read estimated counts (salmon, "
-                "kallisto, RSEM) with read_counts, or round them."
+                "Give raw counts, not normalized or log-transformed values. Round estimated counts with "
+                "read_counts(round_counts=True) (--round-counts)."
             )
         return InputError(
             f"The count of gene {str(self.genes[error.row])!r} in {self.unit} "

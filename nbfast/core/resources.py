@@ -10,7 +10,6 @@ from numbers import Integral
 from pathlib import Path
 
 from nbfast._kernels import machine
-from nbfast.core import forks  # noqa: F401 (it acts when imported)
 from nbfast.core.errors import InputError
 
 _CGROUP = Path("/sys/fs/cgroup")
