@@ -1,6 +1,7 @@
 """A fit as a file."""
 
 import pickle
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -33,6 +34,14 @@ def test_a_file_of_the_first_format_gives_its_stored_results():
         [table.iloc[:, :6], fit.results(shrink="apeglm").iloc[:, 1:3], fit.vst().iloc[:, 0]]
     )
     np.testing.assert_allclose(found, stored.drop(columns="status"), rtol=1e-6, atol=1e-9)
+
+
+def test_files_of_the_second_format_give_their_stored_results():
+    fit, model = nbfast.load(SAVED / "fit_2.h5ad"), nbfast.load(SAVED / "model_2.h5ad")
+    found = runpy.run_path(str(SAVED / "version_2.py"))["answers"](fit, model)
+    with np.load(SAVED / "results_2.npz") as stored:
+        for name in stored:
+            np.testing.assert_allclose(found[name], stored[name], rtol=1e-5, atol=1e-6, err_msg=name)
 
 
 def test_a_new_process_gives_the_same_bits(tmp_path):
