@@ -229,9 +229,7 @@ def _known_columns(
         return metrics
     cells = Cells.open(counts, metrics, layer, gene_axis, threads=runner.threads)
     names, obs = cells.labels.columns, cells.counts.table
-    given = (
-        {} if metrics is None else join_rows(metrics, names, what="metrics", unit="cell", allow_extra=True)
-    )
+    given = {} if metrics is None else join_rows(metrics, names, what="metrics", unit="cell")
     totals = cells.totals(runner)
     columns = {} if obs is None else {name: column.array for name, column in obs.items()}
     columns |= {"umis": totals.cell_umis, "genes": totals.cell_genes}

@@ -145,7 +145,7 @@ def columns_for(cells: pd.Index, known: pd.DataFrame | None, given: Any, argumen
     table = as_table(given, argument)
     if not isinstance(given, pd.DataFrame | pd.Series) and len(table) == len(cells):
         return table.set_axis(cells)
-    joined = join_rows(table, cells, what=argument, unit="cell", allow_extra=True)
+    joined = join_rows(table, cells, what=argument, unit="cell")
     # A column that held the cells' names has done its job.
     return joined.drop(columns=[name for name, column in joined.items() if _holds_names(column, cells)])
 

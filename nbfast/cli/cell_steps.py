@@ -113,7 +113,7 @@ def _read(options: dict[str, Any]) -> tuple[Cells, pd.DataFrame | None]:
     if not options["metrics"]:
         return cells, None
     metrics = nbfast.read_metrics(options["metrics"])
-    metrics = join_rows(metrics, cells.labels.columns, what="the metrics", unit="cell", allow_extra=True)
+    metrics = join_rows(metrics, cells.labels.columns, what="the metrics", unit="cell")
     return _with_columns(cells, metrics), metrics[[name for name in METRICS if name in metrics]]
 
 

@@ -51,9 +51,11 @@ def _cell_options(command: Callable[..., None]) -> Callable[..., None]:
                 help="QC: the fewest genes in a cell. By default chosen for each run. The paper's is 700.",
             ),
             click.option("--n-sd", default=3.0, show_default=True, help="QC: the most SDs from the mean."),
-            click.option("--layer", help="The layer of an h5ad or zarr that holds the counts."),
+            click.option("--layer", help="The layer of an h5ad or zarr that holds the counts, or raw."),
             click.option("--genome", help="The genome to keep, in a 10x .h5 that has several."),
-            click.option("--round-counts", is_flag=True, help="Round fractional counts."),
+            click.option(
+                "--round-counts", is_flag=True, help="Round fractional counts rather than refuse them."
+            ),
         ]
     ):
         command = option(command)

@@ -23,9 +23,7 @@ def named_in(table: pd.DataFrame, names: pd.Index) -> np.ndarray:
     )
 
 
-def join_rows(
-    table: pd.DataFrame, names: pd.Index, *, what: str, unit: str, allow_extra: bool = True
-) -> pd.DataFrame:
+def join_rows(table: pd.DataFrame, names: pd.Index, *, what: str, unit: str) -> pd.DataFrame:
     """Give each of the counts' `names` its row of a table, whose ids are in its index or any column.
 
     Other rows are dropped. Rows are matched by position only if one side has no ids at all. For messages,

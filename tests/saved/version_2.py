@@ -23,7 +23,9 @@ def answers(fit, model):
 
 if __name__ == "__main__":
     counts, samples = nbfast.datasets.pasilla()
-    fit = nbfast.deseq(counts[::150] * 10**5, samples, "~ type * condition", size_factors="total", min_mu=0.01)
+    fit = nbfast.deseq(
+        counts[::150] * 10**5, samples, "~ type * condition", size_factors="total", min_mu=0.01
+    )
     cells = nbfast.datasets.pbmc()[::6, ::40].copy()
     cells.obs["lane"], cells.obs["x"] = np.arange(cells.n_obs) % 3, np.sin(np.arange(cells.n_obs))
     model = nbfast.sctransform(cells, regressors=["C(lane)", "x"], min_cells=10)
