@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bench.harness import Outcome
-from nbfast.bulk.filtering import independent_filter
+from nbfast.inference.adjustment import independent_filter
 
 ALPHA = 0.1
 

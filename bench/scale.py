@@ -18,8 +18,8 @@ import pandas as pd
 from bench.harness import HERE, Bench
 from bench.inputs import simulated_bulk, simulated_cells
 from bench.page import duration, markdown
-from nbfast.io.output import atomic
-from nbfast.io.stream import write_cells
+from nbfast.io.output.atomic import atomic
+from nbfast.io.output.stream import write_cells
 
 N_GENES, CELLS_PER_BLOCK = 20_000, 20_000
 CELL_COUNTS, SHARED_CELLS = (100_000, 400_000, 1_000_000), 400_000

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 
 import nbfast
-from nbfast.bulk.table import Results
 from nbfast.cells.glm import GlmFit
+from nbfast.inference.table import Results
 
 SECTIONS = {
     "Bulk": ["deseq", "DeseqFit", Results, "size_factors", "vst", "rlog"],

@@ -17,14 +17,14 @@ if TYPE_CHECKING:
     from nbfast.cells.glm import glm, theta_ml
     from nbfast.cells.mayer import regularized_nb
     from nbfast.cells.model import CellModel
-    from nbfast.cells.pseudobulk import pseudobulk
     from nbfast.cells.qc import cell_qc
     from nbfast.cells.sctransform import sctransform
-    from nbfast.io.counts import read_counts
-    from nbfast.io.metrics import read_metrics
-    from nbfast.io.samples import read_samples
-    from nbfast.loading import load
+    from nbfast.io.formats.metrics import read_metrics
+    from nbfast.io.read_counts import read_counts
+    from nbfast.io.sample_sheet import read_samples
     from nbfast.smooth.loess import loess
+    from nbfast.workflows.loading import load
+    from nbfast.workflows.pseudobulk import pseudobulk
 
 __version__ = "0.2.0"
 __all__ = [
@@ -60,12 +60,12 @@ _HOMES = {
     "cell_qc": "cells.qc",
     "deseq": "bulk.deseq",
     "glm": "cells.glm",
-    "load": "loading",
+    "load": "workflows.loading",
     "loess": "smooth.loess",
-    "pseudobulk": "cells.pseudobulk",
-    "read_counts": "io.counts",
-    "read_metrics": "io.metrics",
-    "read_samples": "io.samples",
+    "pseudobulk": "workflows.pseudobulk",
+    "read_counts": "io.read_counts",
+    "read_metrics": "io.formats.metrics",
+    "read_samples": "io.sample_sheet",
     "regularized_nb": "cells.mayer",
     "rlog": "bulk.functions",
     "sctransform": "cells.sctransform",

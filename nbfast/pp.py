@@ -15,11 +15,11 @@ import pandas as pd
 import nbfast
 from nbfast.cells.model import SCTRANSFORM_GENES, CellModel, check_n_variable
 from nbfast.cells.writing import variable_gene_columns
-from nbfast.core.counts import is_anndata
 from nbfast.core.errors import InputError
 from nbfast.core.resources import check_dense_size
-from nbfast.io.anndata_files import open_stored
-from nbfast.io.chunks import is_stored
+from nbfast.data.counts import is_anndata
+from nbfast.data.stored import is_stored
+from nbfast.io.formats.anndata_files import open_stored
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 import nbfast
-from nbfast.bulk.hypotheses import NULLS
+from nbfast.inference.wald import NULLS
 
 FOLDER = Path(__file__).parent / "reference" / "deseq"
 

@@ -14,7 +14,7 @@ from small_data import simulated_bulk, simulated_cells
 
 import nbfast
 from nbfast.core.runner import Runner
-from nbfast.io.stream import write_cells
+from nbfast.io.output.stream import write_cells
 from nbfast.report.figures import simple_picture
 
 A_BAR = """

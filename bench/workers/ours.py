@@ -5,7 +5,8 @@ import pandas as pd
 from protocol import serve
 
 import nbfast
-from nbfast.bulk.design import build_design, resolve_contrast
+from nbfast.design.build import build_design
+from nbfast.design.contrast import resolve_contrast
 
 
 def pick(job, *names):

@@ -36,7 +36,7 @@ def dispersion_grid(
     block: object,
     strata: object,
     beta: np.ndarray,
-    centre: np.ndarray,
+    origin: np.ndarray,
     offsets: np.ndarray,
     prior_mean: np.ndarray,
     prior_precision: float,

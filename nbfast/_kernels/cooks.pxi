@@ -37,7 +37,7 @@ cdef inline vec trimmed_mean(vec* values, int n, int n_trimmed) noexcept nogil:
 
 
 cdef inline vec robust_dispersion(Lanes* lanes, const Block* block) noexcept nogil:
-    cdef vec total = splat(0.0), variance = splat(0.0), centre, mean
+    cdef vec total = splat(0.0), variance = splat(0.0), location, mean
     cdef vec* q
     cdef double consistency
     cdef int stratum, j, n, n_trimmed
@@ -51,27 +51,27 @@ cdef inline vec robust_dispersion(Lanes* lanes, const Block* block) noexcept nog
             continue
         n_trimmed = 1 if n == 3 else n // 4 if n < 24 else n // 8
         consistency = 2.04 if n == 3 else 1.86 if n < 24 else 1.51
-        centre = trimmed_mean(q, n, n_trimmed)
+        location = trimmed_mean(q, n, n_trimmed)
         for j in range(n):
-            q[j] = (q[j] - centre) * (q[j] - centre)
+            q[j] = (q[j] - location) * (q[j] - location)
         variance = vmax(variance, consistency * trimmed_mean(q, n, n_trimmed))
     mean = total / splat(block.n_samples)
     return vmax(splat(MIN_ROBUST_DISPERSION), (variance - mean) / (mean * mean))
 
 
-cdef inline void find_leverages(Solver* solver, const Layout* layout) noexcept nogil:
-    """Put x'(X'WX + ridge)^-1 x for each stratum's design row x into moments."""
+cdef inline void find_leverages(Solver* solver, const Layout* layout, vec* forms_out) noexcept nogil:
+    """Find x'(X'WX + ridge)^-1 x for each stratum's design row x."""
     cdef const Sparse* products = &layout.products
     cdef vec inverse
     cdef int entry, i
     invert(layout, solver.matrices.factor, solver.matrices.inverse)
-    fill(solver.moments, layout.n_strata, 0.0)
+    fill(forms_out, layout.n_strata, 0.0)
     for entry in range(layout.n_entries):
         inverse = solver.matrices.inverse[entry]
         if entry >= layout.n_coefficients:
             inverse = 2.0 * inverse
         for i in range(products.start[entry], products.start[entry + 1]):
-            solver.moments[products.index[i]] += products.value[i] * inverse
+            forms_out[products.index[i]] += products.value[i] * inverse
 
 
 cdef void cooks_task(
@@ -86,12 +86,12 @@ cdef void cooks_task(
     while refill(&lanes, block, ALL_LANES):
         robust = robust_dispersion(&lanes, block)
         evaluate_fit(&lanes, block, method, leverage_beta, alphas)
-        find_leverages(&lanes.solver, &block.layout)
+        find_leverages(&lanes.solver, &block.layout, lanes.solver.work)
         read_rows(&lanes, lanes.busy, alphas, 1, &alpha)
         for stratum in range(block.layout.n_strata):
             for j in range(block.stratum_start[stratum], block.stratum_start[stratum + 1]):
                 mu = vmax(splat(method.min_mu), lanes.level[stratum] * lanes.factor[j])
-                leverage = lanes.weight[j] * mu / (1.0 + alpha * mu) * lanes.solver.moments[stratum]
+                leverage = lanes.weight[j] * mu / (1.0 + alpha * mu) * lanes.solver.work[stratum]
                 lanes.spare[j] = leverage / (n_coefficients * (1.0 - leverage) * (1.0 - leverage))
         read_rows(&lanes, lanes.busy, beta, block.layout.n_coefficients, lanes.solver.beta)
         find_levels(&lanes, block)

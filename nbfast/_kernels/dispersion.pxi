@@ -62,9 +62,9 @@ cdef inline Objective adjusted_likelihood(
             first += fisher
             second += fisher * fisher
         solver.moments[stratum] = first
-        solver.term_scores[stratum] = second
+        solver.work[stratum] = second
         squares += second
-    adjustment = cox_reid(&block.layout, &solver.matrices, solver.moments, solver.term_scores)
+    adjustment = cox_reid(&block.layout, &solver.matrices, solver.moments, solver.work)
     gamma = gamma_terms(lanes, block.n_samples, alpha, r, weighted)
     t -= prior_mean
     return Objective(
@@ -85,37 +85,37 @@ cdef Objective dispersion_objective(
 
 
 cdef void grid_task(
-    const Block* block, Span genes, double* scratch, const double* beta, const double* centres,
+    const Block* block, Span genes, double* scratch, const double* beta, const double* origins,
     const double[::1] offsets, const double* prior_means, double prior_precision,
     double[:, ::1] values_out, double[:, ::1] slopes_out,
 ) noexcept nogil:
     cdef Lanes lanes
     cdef Objective here
-    cdef vec centre = splat(0.0), prior_mean = splat(0.0)
+    cdef vec origin = splat(0.0), prior_mean = splat(0.0)
     cdef Py_ssize_t i
     open_lanes(&lanes, block, genes, scratch)
     while refill(&lanes, block, ALL_LANES):
-        read_rows(&lanes, lanes.busy, centres, 1, &centre)
+        read_rows(&lanes, lanes.busy, origins, 1, &origin)
         read_rows(&lanes, lanes.busy, prior_means, 1, &prior_mean)
         read_rows(&lanes, lanes.busy, beta, block.layout.n_coefficients, lanes.solver.beta)
         find_levels(&lanes, block)
         for i in range(offsets.shape[0]):
-            here = dispersion_objective(&lanes, block, centre + offsets[i], prior_mean, prior_precision)
+            here = dispersion_objective(&lanes, block, origin + offsets[i], prior_mean, prior_precision)
             write_run(&lanes, here.value, &values_out[i, 0])
             write_run(&lanes, here.slope, &slopes_out[i, 0])
 
 
 def dispersion_grid(
-    block, strata, const double[:, ::1] beta, const double[::1] centre, const double[::1] offsets,
+    block, strata, const double[:, ::1] beta, const double[::1] origin, const double[::1] offsets,
     const double[::1] prior_mean, double prior_precision,
     double[:, ::1] values_out, double[:, ::1] slopes_out, int threads,
 ):
-    """Evaluate the objective and its slope at t = centre + offset, as tables of offsets by genes."""
+    """Evaluate the objective and its slope at t = origin + offset, as tables of offsets by genes."""
     cdef Block data = read_block(block, strata)
     cdef double[:, ::1] scratch = lanes_scratch(&data, threads)
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         grid_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &beta[0, 0], &centre[0],
+            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &beta[0, 0], &origin[0],
             offsets, &prior_mean[0], prior_precision, values_out, slopes_out,
         )

@@ -30,6 +30,7 @@ cdef struct Solver:
     vec* terms    # the linear predictor in each stratum's terms
     vec* term_scores
     vec* moments
+    vec* work     # as long as moments, for what one function alone writes and reads
     Matrices matrices
     vec gain, loss  # the log likelihood is gain - loss, up to a constant
     vec constant, objective, length, n_steps
@@ -45,6 +46,7 @@ cdef inline void take_solver(Solver* solver_out, Arena* arena, const Layout* lay
     solver_out.terms = take(arena, layout.n_strata * layout.n_terms)
     solver_out.term_scores = take(arena, layout.n_strata * layout.n_terms)
     solver_out.moments = take(arena, layout.n_strata * layout.n_moments)
+    solver_out.work = take(arena, layout.n_strata * layout.n_moments)
     solver_out.matrices = take_matrices(arena, layout)
 
 
@@ -127,9 +129,9 @@ cdef inline mask newton_step(Solver* solver, const Layout* layout, const Method*
     for k in range(layout.n_coefficients):
         step[k] = solver.score[k]
     solve(layout, solver.matrices.factor, step)
-    multiply(&layout.predictors, step, solver.term_scores)
+    multiply(&layout.predictors, step, solver.work)
     for k in range(layout.n_strata * layout.n_terms):
-        move = vmax(move, vabs(solver.term_scores[k]))
+        move = vmax(move, vabs(solver.work[k]))
     length = splat(LONGEST_MOVE) / move
     for k in range(layout.n_coefficients):
         promise += step[k] * solver.score[k]

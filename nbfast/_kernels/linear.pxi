@@ -1,4 +1,4 @@
-# Cross-products and a sparse L D L' factorisation, one system per lane. core/layout.py lays out the
+# Cross-products and a sparse L D L' factorisation, one system per lane. fitting/layout.py lays out the
 # indices once per design, so a group costs one entry and a patient costs one short row.
 
 cdef struct Sparse:

@@ -1,5 +1,5 @@
 # One gene's sparse counts, with its cells in the lanes. Every sum over cells is taken in two parts: all
-# cells as zeros, on weighted nodes (core/nodes.py), and what each non-zero count adds to its zero.
+# cells as zeros, on weighted nodes (fitting/nodes.py), and what each non-zero count adds to its zero.
 
 cdef enum:
     N_TALLIED = 64  # Counts below this are pooled by value before their gamma functions are taken.

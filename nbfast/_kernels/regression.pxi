@@ -81,7 +81,7 @@ cdef void sum_cells(Gene* gene, const Cells* cells, double alpha) noexcept nogil
 
 
 cdef void merge_counts(Gene* gene, const Layout* layout) noexcept nogil:
-    """Replace each stratum's counts by their sum at their centre: Poisson's likelihood cannot tell."""
+    """Replace each stratum's counts by their sum at their mean z: Poisson's likelihood cannot tell."""
     cdef vec* amount = gene.counts.amount
     cdef vec* z = gene.counts.z
     cdef Py_ssize_t stride = gene.counts.stride, first = 0, stop, place = 0, i

@@ -7,6 +7,15 @@ cdef enum:
     TILE = 1024  # Cells whose counts are spread out at a time: 8 kB, well inside the fastest cache.
 
 
+cdef struct Typical:  # A gene's counts in a typical cell of each stratum
+    vec* mean
+    vec* sd
+
+
+cdef inline Typical take_typical(Arena* arena, const Layout* layout) noexcept nogil:
+    return Typical(take(arena, layout.n_strata), take(arena, layout.n_strata))
+
+
 cdef inline vec clipped_residual(vec y, vec mu, vec alpha, double min_variance, double limit) noexcept nogil:
     return clip(pearson(y, clip(mu, SMALLEST_MEAN, LARGEST_MEAN), alpha, min_variance), -limit, limit)
 
@@ -97,11 +106,11 @@ cdef inline void find_tile_means(
 
 cdef inline void write_tile(
     const Cells* cells, const int* shared_strata, const Solver* solver, vec alpha, double min_variance,
-    double limit, bint corrected, const double* y, Span tile, floating* values_out,
+    double limit, const Typical* typical, const double* y, Span tile, floating* values_out,
 ) noexcept nogil:
     cdef double buffer[TILE]
     cdef vec* values = <vec*>&buffer[0]
-    cdef vec centre, spread
+    cdef vec mean, sd
     cdef Py_ssize_t n = tile.stop - tile.start, n_vecs = (n + LANES - 1) // LANES, i, cell
     if cells.layout.n_terms == 2:
         find_tile_means(cells, shared_strata, solver.terms, 2, tile, values)
@@ -109,12 +118,12 @@ cdef inline void write_tile(
         find_tile_means(cells, shared_strata, solver.terms, cells.layout.n_terms, tile, values)
     for i in range(n_vecs):
         values[i] = clipped_residual(load(y + i * LANES), values[i], alpha, min_variance, limit)
-    if corrected:
+    if typical != NULL:
         for i in range(n_vecs):
             cell = tile.start + i * LANES
-            centre = by_stratum(solver.term_scores, 1, cells, shared_strata[cell // PAD], cell)
-            spread = by_stratum(solver.moments, 1, cells, shared_strata[cell // PAD], cell)
-            values[i] = vmax(splat(0.0), ((centre + spread * values[i]) + ROUNDER) - ROUNDER)
+            mean = by_stratum(typical.mean, 1, cells, shared_strata[cell // PAD], cell)
+            sd = by_stratum(typical.sd, 1, cells, shared_strata[cell // PAD], cell)
+            values[i] = vmax(splat(0.0), ((mean + sd * values[i]) + ROUNDER) - ROUNDER)
     for i in range(n):
         values_out[tile.start + i] = buffer[i]
 
@@ -134,6 +143,7 @@ cdef void residuals_task(
     cdef Py_ssize_t g, row, tile, first, entry, stop, i
     cdef int stratum
     take_solver(&solver, &arena, layout)
+    cdef Typical typical = take_typical(&arena, layout)
     memset(y, 0, sizeof(y))
     for g in range(span.start, span.stop):
         row = genes[g]
@@ -142,8 +152,8 @@ cdef void residuals_task(
         if typical_z != NULL:
             for stratum in range(layout.n_strata):
                 mu = vexp(predict(solver.terms + stratum * layout.n_terms, layout.n_terms, typical_z, 1))
-                solver.term_scores[stratum] = mu
-                solver.moments[stratum] = vsqrt(mu + alpha * mu * mu)
+                typical.mean[stratum] = mu
+                typical.sd[stratum] = vsqrt(mu + alpha * mu * mu)
         entry = rows.start[row]
         for tile in range((cells.n_cells + TILE - 1) // TILE):
             first = tile * TILE
@@ -152,8 +162,9 @@ cdef void residuals_task(
                 y[rows.cell[stop] - first] = rows.count[stop]
                 stop += 1
             write_tile(
-                cells, shared_strata, &solver, alpha, min_variance, limit, typical_z != NULL, y,
-                Span(first, min(first + TILE, cells.n_cells)), &values_out[row, 0],
+                cells, shared_strata, &solver, alpha, min_variance, limit,
+                &typical if typical_z != NULL else NULL, y, Span(first, min(first + TILE, cells.n_cells)),
+                &values_out[row, 0],
             )
             for i in range(entry, stop):
                 y[rows.cell[i] - first] = 0.0
@@ -177,6 +188,7 @@ def write_residuals(
     cdef Arena arena = Arena(NULL, 0)
     cdef Solver solver
     take_solver(&solver, &arena, &cells.layout)
+    take_typical(&arena, &cells.layout)
     cdef double[:, ::1] scratch = new_scratch(&arena, threads)
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):

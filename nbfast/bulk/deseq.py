@@ -7,20 +7,20 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from nbfast.bulk.design import build_design, check_replicates, expand_design, reduced_design
-from nbfast.bulk.dispersion import gene_wise_dispersions
+from nbfast.bulk.dispersion.prior import dispersion_prior
+from nbfast.bulk.dispersion.search import gene_wise_dispersions
+from nbfast.bulk.dispersion.trend import FIT_TYPES, fit_trend
 from nbfast.bulk.estimates import Problem, fit_genes, refit_outliers
 from nbfast.bulk.experiment import prepare
 from nbfast.bulk.fit import DeseqFit
-from nbfast.bulk.flags import check_flags
-from nbfast.bulk.normal_prior import fit_with_prior, match_prior
 from nbfast.bulk.outliers import MIN_REPLICATES, OutlierRules
-from nbfast.bulk.prior import dispersion_prior
-from nbfast.bulk.strata import Basis, Strata
-from nbfast.bulk.trend import FIT_TYPES, fit_trend
+from nbfast.bulk.shrinkage.normal_prior import fit_with_prior, match_prior
 from nbfast.bulk.usable import usable_genes
-from nbfast.core.errors import InputError, check_choice, check_number
+from nbfast.core.errors import InputError, check_choice, check_flags, check_number
 from nbfast.core.runner import Runner
+from nbfast.design.build import build_design, check_replicates, reduced_design
+from nbfast.design.expanded import expand_design
+from nbfast.fitting.strata import Basis, Strata
 
 
 def deseq(

@@ -7,13 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbfast.bulk.block import Block, Data, dense_rows
-from nbfast.bulk.coefficients import FALLBACK_BOUNDS, LN2, infer, least_squares_start, main_method, run_irls
 from nbfast.bulk.estimates import Estimates
-from nbfast.bulk.normal_prior import Shrunken
-from nbfast.bulk.strata import Strata
-from nbfast.core.irls import Method
+from nbfast.bulk.shrinkage.normal_prior import Shrunken
 from nbfast.core.runner import Runner
+from nbfast.fitting.block import Block, Data, dense_rows
+from nbfast.fitting.coefficients import (
+    FALLBACK_BOUNDS,
+    LN2,
+    infer,
+    least_squares_start,
+    main_method,
+    run_irls,
+)
+from nbfast.fitting.irls import Method
+from nbfast.fitting.strata import Strata
 
 # A contrast that the samples cannot estimate has c'(A + ridge)^-1 c of the order of 1 / ridge.
 PROBING_RIDGE = 1e-10
@@ -91,7 +98,7 @@ def without_runaways(
     contrast: np.ndarray,
     runner: Runner,
 ) -> Effects:
-    """Mend the fallback fits in which nothing but the ridge stops the contrast on its way to infinity.
+    """Correct the fallback fits in which nothing but the ridge stops the contrast on its way to infinity.
 
     They get the point where the main fit's steps would rest, as any gene with an all-zero group does.
     """
@@ -102,14 +109,14 @@ def without_runaways(
     # An estimate that the bound held back is too small.
     converged &= ~np.isin(np.abs(estimates.beta[genes][:, contrast != 0]), FALLBACK_BOUNDS).any(axis=1)
     by_gene = estimates.alpha[genes], estimate, error, converged
-    mended = data.map(runner, "testing", _mend, rows[genes], by_gene, strata, contrast)
+    corrected = data.map(runner, "testing", _refit_runaways, rows[genes], by_gene, strata, contrast)
     effects = Effects(*(array.copy() for array in effects))
-    for array, values in zip(effects, mended, strict=True):
+    for array, values in zip(effects, corrected, strict=True):
         array[genes] = values
     return effects
 
 
-def _mend(
+def _refit_runaways(
     block: Block,
     alpha: np.ndarray,
     estimate: np.ndarray,

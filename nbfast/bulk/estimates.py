@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbfast.bulk.block import Block, Data, Replacements
-from nbfast.bulk.coefficients import fit_coefficients, log_likelihood, main_method
-from nbfast.bulk.dispersion import GeneWise, final_dispersions, gene_wise_dispersions
+from nbfast.bulk.dispersion.prior import DispersionPrior
+from nbfast.bulk.dispersion.search import GeneWise, final_dispersions, gene_wise_dispersions
+from nbfast.bulk.dispersion.trend import Trend
 from nbfast.bulk.outliers import OutlierRules, Outliers, find_outliers
-from nbfast.bulk.prior import DispersionPrior
-from nbfast.bulk.strata import Strata
-from nbfast.bulk.trend import Trend
 from nbfast.core.runner import Runner
+from nbfast.fitting.block import Block, Data, Replacements
+from nbfast.fitting.coefficients import fit_coefficients, log_likelihood, main_method
+from nbfast.fitting.strata import Strata
 
 
 @dataclass(frozen=True, eq=False)

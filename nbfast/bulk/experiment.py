@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.block import MIN_MU, Data
-from nbfast.bulk.design import columns_used, design_offset
 from nbfast.bulk.given import by_gene_and_sample, given_factors, of_samples, offset_factors, read_lengths
 from nbfast.bulk.normalization import METHODS, count_detected, estimate_factors, sample_totals
-from nbfast.core.counts import N_CELLS, Counts, Labels
 from nbfast.core.errors import InputError, check_choice, log
-from nbfast.core.join import join_sheet
-from nbfast.core.matrix import Compressed, to_bulk
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner, split_evenly
+from nbfast.data.compressed import Compressed, to_bulk
+from nbfast.data.counts import N_CELLS, Counts, Labels
+from nbfast.data.join import join_sheet
+from nbfast.design.build import columns_used, design_offset
+from nbfast.fitting.block import MIN_MU, Data
 from nbfast.io.inputs import open_counts, open_table
 
-MAX_SAMPLES = 1_000_000  # A thread's working memory is 320 bytes a sample.
+MAX_SAMPLES = 1_000_000  # A thread's working memory is 384 bytes a sample.
 VALUES_PER_PIECE = 100_000  # Element-wise results are made in pieces that stay in the cache.
 # Plainly cells: so many, with under this share of their counts above 0, and a total under this.
 FEWEST_CELLS, MOST_DETECTED, DEEPEST_CELLS = 100, 2 / 3, 100_000

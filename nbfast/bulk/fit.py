@@ -10,22 +10,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk import scaling, transforms
-from nbfast.bulk.block import Data
-from nbfast.bulk.coefficients import mean_counts
-from nbfast.bulk.design import Design, expand_design, resolve_contrast
-from nbfast.bulk.dispersion import is_outlier
+from nbfast.bulk.dispersion.prior import DispersionPrior
+from nbfast.bulk.dispersion.search import is_outlier
+from nbfast.bulk.dispersion.trend import Trend
 from nbfast.bulk.estimates import Estimates
 from nbfast.bulk.experiment import Experiment
-from nbfast.bulk.flags import check_flags
-from nbfast.bulk.normal_prior import Shrunken, fit_with_prior, match_prior
-from nbfast.bulk.prior import DispersionPrior
 from nbfast.bulk.results import Request, contrast_effects, results_table
-from nbfast.bulk.strata import Basis, Strata
+from nbfast.bulk.shrinkage.normal_prior import Shrunken, fit_with_prior, match_prior
 from nbfast.bulk.summary import describe_fit
-from nbfast.bulk.table import Results
-from nbfast.bulk.trend import Trend
+from nbfast.bulk.transforms import scaling, stabilize
+from nbfast.core.errors import check_flags
 from nbfast.core.runner import Runner
+from nbfast.design.contrast import resolve_contrast
+from nbfast.design.design import Design
+from nbfast.design.expanded import expand_design
+from nbfast.fitting.block import Data
+from nbfast.fitting.coefficients import mean_counts
+from nbfast.fitting.strata import Basis, Strata
+from nbfast.inference.table import Results
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -221,9 +223,9 @@ class DeseqFit:
         """
         check_flags(blind=blind)
         runner = self._runner(threads)
-        target = transforms.new_samples(self._experiment, counts, size_factors, runner)
+        target = stabilize.new_samples(self._experiment, counts, size_factors, runner)
         design = None if blind else self.design
-        return transforms.stabilized(self._experiment, target, design, self._fit_type, runner)
+        return stabilize.stabilized(self._experiment, target, design, self._fit_type, runner)
 
     def rlog(
         self, counts: Any = None, *, blind: bool = True, size_factors: Any = None, threads: int | None = None
@@ -231,16 +233,16 @@ class DeseqFit:
         """Apply the regularized logarithm. The arguments are those of `vst`."""
         check_flags(blind=blind)
         runner = self._runner(threads)
-        target = transforms.new_samples(self._experiment, counts, size_factors, runner)
+        target = stabilize.new_samples(self._experiment, counts, size_factors, runner)
         if blind:
-            trend, means = transforms.trend_and_means(self._experiment, None, self._fit_type, runner)
+            trend, means = stabilize.trend_and_means(self._experiment, None, self._fit_type, runner)
         else:
             trend, means = self.trend, self._every_gene(self._estimates.base_mean, 0)
-        return transforms.regularized(self._experiment, target, trend, means, runner)
+        return stabilize.regularized(self._experiment, target, trend, means, runner)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit to an h5ad file that `nbfast.load` reads."""
-        from nbfast.bulk.saving import save_fit
+        from nbfast.bulk.saved_fit import save_fit
 
         save_fit(self, path)
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from nbfast.bulk.block import MIN_MU
-from nbfast.bulk.design import Design, build_design
+from nbfast.bulk.dispersion.trend import FIT_TYPES
 from nbfast.bulk.experiment import Experiment, prepare
-from nbfast.bulk.flags import check_flags
-from nbfast.bulk.transforms import regularized, stabilized, trend_and_means
-from nbfast.bulk.trend import FIT_TYPES
-from nbfast.core.errors import InputError, check_choice
+from nbfast.bulk.transforms.stabilize import regularized, stabilized, trend_and_means
+from nbfast.core.errors import InputError, check_choice, check_flags
 from nbfast.core.runner import Runner
+from nbfast.design.build import build_design
+from nbfast.design.design import Design
+from nbfast.fitting.block import MIN_MU
 
 
 def size_factors(

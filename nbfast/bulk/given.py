@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.core.counts import Labels
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.core.join import join_rows
-from nbfast.core.matrix import is_sparse
-from nbfast.core.table import aligned
+from nbfast.data.compressed import is_sparse
+from nbfast.data.count_table import aligned
+from nbfast.data.counts import Labels
+from nbfast.data.join import join_rows
 
 WIDEST_OFFSET = 30  # Sizes that differ 1e13-fold are a logarithm forgotten.
 

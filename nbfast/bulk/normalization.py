@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from nbfast._kernels import matrices
-from nbfast.bulk.block import dense_rows
-from nbfast.core.counts import Labels
 from nbfast.core.errors import InputError, counted, listed, log
-from nbfast.core.matrix import Compressed
 from nbfast.core.runner import Runner, split_evenly
+from nbfast.data.compressed import Compressed
+from nbfast.data.counts import Labels
+from nbfast.fitting.block import dense_rows
 
 METHODS = ("ratio", "poscounts", "total")
 VALUES_PER_PIECE = 500_000

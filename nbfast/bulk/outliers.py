@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nbfast._kernels import kernels
-from nbfast.bulk.block import Block
-from nbfast.bulk.coefficients import Coefficients
-from nbfast.bulk.strata import Strata
-from nbfast.core.irls import Method
+from nbfast.fitting.block import Block
+from nbfast.fitting.coefficients import Coefficients
+from nbfast.fitting.irls import Method
+from nbfast.fitting.strata import Strata
 
 # All of these are DESeq2's values.
 MIN_REPLICATES = 3

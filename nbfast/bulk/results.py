@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.apeglm import apeglm
-from nbfast.bulk.ashr import ashr
-from nbfast.bulk.design import Contrast, terms_outside
 from nbfast.bulk.effects import Combination, Effects, without_runaways, zero_in
-from nbfast.bulk.filtering import Filtered, benjamini_hochberg, independent_filter
-from nbfast.bulk.flags import check_flags
-from nbfast.bulk.hypotheses import describe_null, false_sign_rate, likelihood_ratio_p, wald_test
 from nbfast.bulk.outliers import MIN_REPLICATES, default_cutoff
-from nbfast.bulk.svalues import s_values
-from nbfast.bulk.table import STATUSES, Results
-from nbfast.core.errors import InputError, check_choice, check_number
+from nbfast.bulk.shrinkage.apeglm import apeglm
+from nbfast.bulk.shrinkage.ashr import ashr
+from nbfast.core.errors import InputError, check_choice, check_flags, check_number
 from nbfast.core.runner import Runner
+from nbfast.design.build import terms_outside
+from nbfast.design.contrast import Contrast
+from nbfast.inference.adjustment import Filtered, benjamini_hochberg, independent_filter
+from nbfast.inference.svalues import s_values
+from nbfast.inference.table import STATUSES, Results
+from nbfast.inference.wald import describe_null, false_sign_rate, likelihood_ratio_p, wald_test
 
 if TYPE_CHECKING:
     from nbfast.bulk.fit import DeseqFit

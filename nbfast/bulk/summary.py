@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from nbfast.bulk.block import MIN_MU
 from nbfast.core.errors import counted
+from nbfast.fitting.block import MIN_MU
 
 if TYPE_CHECKING:
+    from nbfast.bulk.dispersion.trend import Trend
     from nbfast.bulk.fit import DeseqFit
-    from nbfast.bulk.trend import Trend
 
 
 def describe_fit(fit: DeseqFit) -> str:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from nbfast.bulk.block import dense_rows
 from nbfast.bulk.experiment import Experiment
 from nbfast.core.errors import InputError, counted, listed, log
 from nbfast.core.runner import split_evenly
+from nbfast.fitting.block import dense_rows
 
 COX_REID_MIN_WEIGHT = 0.01  # DESeq2's weightThreshold
 RANK_TOLERANCE = 1e-13  # of eigenvalues: about the square of R's tolerance for a column's norm

@@ -10,11 +10,11 @@ import pandas as pd
 
 from nbfast.cells.model import STATUSES, CellModel, Parameters
 from nbfast.cells.source import Cells
-from nbfast.core.counts import Counts
 from nbfast.core.errors import InputError, check_number, counted
-from nbfast.core.matrix import Compressed
-from nbfast.core.regression import Regression
-from nbfast.core.totals import Totals
+from nbfast.data.compressed import Compressed
+from nbfast.data.counts import Counts
+from nbfast.data.totals import Totals
+from nbfast.fitting.regression import Regression
 
 
 class OwnFit(NamedTuple):

@@ -11,10 +11,10 @@ import pandas as pd
 
 from nbfast.cells.source import Cells, column_names
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.core.factors import as_factor
-from nbfast.core.headings import folded, names_groups
-from nbfast.core.levels import FEW_GROUPS, could_be_groups
-from nbfast.core.totals import Totals
+from nbfast.data.headings import folded, names_groups
+from nbfast.data.totals import Totals
+from nbfast.design.factors import as_factor
+from nbfast.design.levels import FEW_GROUPS, could_be_groups
 
 DERIVED: dict[str, Callable[[Totals], np.ndarray]] = {
     "umis": lambda totals: totals.cell_umis.astype(np.float64),

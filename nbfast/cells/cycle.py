@@ -14,8 +14,8 @@ import pandas as pd
 
 from nbfast.cells.source import Cells
 from nbfast.core.errors import InputError, counted, listed, log
-from nbfast.core.matrix import Compressed
 from nbfast.core.runner import Runner
+from nbfast.data.compressed import Compressed
 
 # All of these are the authors' values.
 MIN_CELLS = 5

@@ -8,10 +8,10 @@ import numpy as np
 
 from nbfast._kernels import kernels
 from nbfast.cells.assemble import OwnFit
-from nbfast.core.matrix import Compressed
-from nbfast.core.regression import Regression
-from nbfast.core.regressors import PAD
-from nbfast.io.by_gene import ByGene
+from nbfast.data.by_gene import ByGene
+from nbfast.data.compressed import Compressed
+from nbfast.fitting.regression import Regression
+from nbfast.fitting.regressors import PAD
 from nbfast.smooth.order import stable_order
 
 # All of these are glmGamPoi's and sctransform's values.

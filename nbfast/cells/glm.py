@@ -14,12 +14,12 @@ from nbfast.cells.residuals import Recipe, dense_residuals
 from nbfast.cells.source import Cells
 from nbfast.cells.theta import theta_by_gene
 from nbfast.core.errors import InputError
-from nbfast.core.matrix import Compressed
-from nbfast.core.nodes import Nodes
-from nbfast.core.regression import Regression
-from nbfast.core.regressors import Regressors, check_rank, encode, learn_encoding
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
+from nbfast.data.compressed import Compressed
+from nbfast.fitting.nodes import Nodes
+from nbfast.fitting.regression import Regression
+from nbfast.fitting.regressors import Regressors, check_rank, encode, learn_encoding
 
 _OFFSET = "(offset)"
 

@@ -14,10 +14,10 @@ from nbfast.cells.residuals import scaled_logs
 from nbfast.cells.source import Cells
 from nbfast.cells.theta import theta_by_gene
 from nbfast.core.errors import InputError, check_number, counted, log
-from nbfast.core.matrix import Compressed
-from nbfast.core.regression import Regression
-from nbfast.core.regressors import check_rank, encode, learn_encoding
 from nbfast.core.runner import Runner
+from nbfast.data.compressed import Compressed
+from nbfast.fitting.regression import Regression
+from nbfast.fitting.regressors import check_rank, encode, learn_encoding
 from nbfast.smooth.loess import loess
 
 # All of these are the authors' values.

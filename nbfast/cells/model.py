@@ -15,13 +15,13 @@ from nbfast.cells.new_cells import new_regressors, new_rows
 from nbfast.cells.regress_out import LinearPart, RegressedOut, design_of, least_squares
 from nbfast.cells.residuals import Recipe, corrected_counts, dense_residuals, lazy_residuals
 from nbfast.cells.source import Cells
-from nbfast.core.counts import Labels
 from nbfast.core.errors import InputError, check_number, counted, listed
-from nbfast.core.matrix import Compressed
-from nbfast.core.regressors import Encoding, encode
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
-from nbfast.core.symbols import symbol_headings
+from nbfast.data.compressed import Compressed
+from nbfast.data.counts import Labels
+from nbfast.data.symbols import symbol_headings
+from nbfast.fitting.regressors import Encoding, encode
 
 STATUSES = ("ok", "all_zero", "too_few_cells", "fit_failed")
 SCTRANSFORM_GENES = 3000  # Seurat's number of variable genes
@@ -220,7 +220,7 @@ class CellModel:
 
         Counts that were in memory are saved with it. For counts in a file it records where they are.
         """
-        from nbfast.cells.saving import save_model
+        from nbfast.cells.saved_model import save_model
 
         save_model(self, path)
 

@@ -14,9 +14,9 @@ from nbfast.cells.covariates import as_numbers
 from nbfast.cells.min_genes import choose_min_genes
 from nbfast.cells.source import Cells, as_table, columns_for
 from nbfast.core.errors import InputError, check_number, counted, listed, log
-from nbfast.core.factors import checked_levels
-from nbfast.core.join import join_rows
 from nbfast.core.runner import Runner
+from nbfast.data.join import join_rows
+from nbfast.design.factors import checked_levels
 from nbfast.io.inputs import is_path
 from nbfast.smooth.loess import loess
 
@@ -211,7 +211,7 @@ def _metrics_table(metrics: Any) -> pd.DataFrame | None:
     if metrics is None:
         return None
     if is_path(metrics):
-        from nbfast.io.metrics import read_metrics
+        from nbfast.io.formats.metrics import read_metrics
 
         metrics = read_metrics(metrics if not isinstance(metrics, str | os.PathLike) else [metrics])
     table = as_table(metrics, "metrics")

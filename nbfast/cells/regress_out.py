@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nbfast.core.matrix import Compressed
-from nbfast.core.regressors import Encoding, cholesky, encode
 from nbfast.core.runner import split_evenly
-from nbfast.io.by_gene import ByGene
+from nbfast.data.by_gene import ByGene
+from nbfast.data.compressed import Compressed
+from nbfast.fitting.regressors import Encoding, cholesky, encode
 
 if TYPE_CHECKING:
     from nbfast.cells.residuals import Recipe

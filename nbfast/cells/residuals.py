@@ -11,12 +11,12 @@ import numpy as np
 
 from nbfast._kernels import kernels
 from nbfast.cells.regress_out import LinearPart
-from nbfast.core.counts import Counts, Labels
 from nbfast.core.errors import InputError
-from nbfast.core.matrix import MAX_COUNT, Compressed, compress, narrowed
-from nbfast.core.regressors import Regressors
 from nbfast.core.runner import Runner, split, split_evenly
-from nbfast.io.chunks import Chunk, StoredCells
+from nbfast.data.compressed import MAX_COUNT, Compressed, compress, narrowed
+from nbfast.data.counts import Counts, Labels
+from nbfast.data.stored import Chunk, StoredCells
+from nbfast.fitting.regressors import Regressors
 
 VALUES_PER_BLOCK = 8_000_000  # About 10 ms
 CORRECTED_PER_BLOCK = 250_000  # Stays in the cache until it is compressed.

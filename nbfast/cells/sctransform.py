@@ -18,12 +18,12 @@ from nbfast.cells.regularize import are_rare, regularize
 from nbfast.cells.residuals import Recipe
 from nbfast.cells.source import Cells
 from nbfast.core.errors import InputError, check_choice
-from nbfast.core.matrix import Compressed
-from nbfast.core.regression import Regression
-from nbfast.core.regressors import Encoding, check_rank, encode, learn_encoding
 from nbfast.core.runner import Runner
-from nbfast.core.totals import Totals
-from nbfast.io.by_gene import ByGene
+from nbfast.data.by_gene import ByGene
+from nbfast.data.compressed import Compressed
+from nbfast.data.totals import Totals
+from nbfast.fitting.regression import Regression
+from nbfast.fitting.regressors import Encoding, check_rank, encode, learn_encoding
 
 # All of these are sctransform's values.
 DEPTH, DEPTH_COLUMN = "log_umi", 1

@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from nbfast.core.counts import Counts, Labels
 from nbfast.core.errors import InputError, listed
-from nbfast.core.join import join_rows
-from nbfast.core.matrix import Compressed, to_compressed
 from nbfast.core.runner import Runner, split
-from nbfast.core.symbols import symbol_headings
-from nbfast.core.totals import Totals, add_up, totals_of
-from nbfast.io.by_gene import ByGene, by_gene
-from nbfast.io.chunks import ENTRIES_PER_CHUNK, Chunk, StoredCells, is_stored
+from nbfast.data.by_gene import ByGene, by_gene
+from nbfast.data.compressed import Compressed, to_compressed
+from nbfast.data.counts import Counts, Labels
+from nbfast.data.join import join_rows
+from nbfast.data.stored import ENTRIES_PER_CHUNK, Chunk, StoredCells, is_stored
+from nbfast.data.symbols import symbol_headings
+from nbfast.data.totals import Totals, add_up, totals_of
 from nbfast.io.inputs import open_counts
 
 Result = TypeVar("Result")

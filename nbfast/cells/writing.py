@@ -12,8 +12,8 @@ from nbfast.cells.model import CellModel
 from nbfast.cells.residuals import Recipe, dense_residuals, residual_chunks
 from nbfast.cells.source import Cells
 from nbfast.core.runner import Runner
-from nbfast.io.chunks import Chunk
-from nbfast.io.stream import write_cells
+from nbfast.data.stored import Chunk
+from nbfast.io.output.stream import write_cells
 
 
 def variable_gene_columns(model: CellModel, n_top_genes: int | None) -> pd.DataFrame:

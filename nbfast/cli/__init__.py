@@ -5,10 +5,10 @@ from __future__ import annotations
 import click
 
 from nbfast import __version__
-from nbfast.cli.cells import normalize, qc
+from nbfast.cli.cell_commands import normalize, qc
 from nbfast.cli.common import Commands
 from nbfast.cli.demo import demo
-from nbfast.cli.deseq import deseq
+from nbfast.cli.deseq_command import deseq
 
 
 @click.group(

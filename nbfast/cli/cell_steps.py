@@ -18,11 +18,11 @@ from nbfast.cells.source import Cells
 from nbfast.cells.writing import variable_gene_columns, write_counts, write_residuals
 from nbfast.cli.common import notes, record, say
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.core.join import join_rows
 from nbfast.core.runner import Runner
-from nbfast.io.anndata_files import Rounding, is_anndata_file, read_annotations
-from nbfast.io.stream import check_disk_space
-from nbfast.io.tsv import write_tsv
+from nbfast.data.join import join_rows
+from nbfast.io.formats.anndata_files import Rounding, is_anndata_file, read_annotations
+from nbfast.io.output.stream import check_disk_space
+from nbfast.io.output.tsv import write_tsv
 
 MODEL, VERDICTS, REPORT = ".model.h5ad", ".qc.tsv", ".report.html"
 

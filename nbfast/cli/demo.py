@@ -8,7 +8,7 @@ import click
 
 import nbfast
 from nbfast.cli.common import PATH, say, shared_options
-from nbfast.cli.deseq import write_results
+from nbfast.cli.deseq_command import write_results
 from nbfast.cli.outputs import output_folder
 
 
@@ -41,7 +41,7 @@ def demo(folder: Path, threads: int | None, no_report: bool) -> None:
 def _demo_cells(folder: Path, threads: int | None, report: bool) -> None:
     from nbfast.cells.source import Cells
     from nbfast.cli.cell_steps import write_model, write_report
-    from nbfast.io.tsv import write_tsv
+    from nbfast.io.output.tsv import write_tsv
 
     adata = nbfast.datasets.pbmc()
     verdicts = nbfast.cell_qc(adata, threads=threads)

@@ -65,7 +65,7 @@ def _recorded_in(output: Path, companions: Companions) -> set[str]:
         return set()
     from anndata.io import read_elem
 
-    from nbfast.io.chunks import opened
+    from nbfast.data.stored import opened
 
     try:
         with opened(output) as root:
@@ -88,7 +88,7 @@ def _is_report(path: Path) -> bool:
 
 def _check(targets: Iterable[Path], inputs: Iterable[Path | None], recorded: Collection[str]) -> None:
     """Refuse an output that would take the place of an input, of a part of one, or of anyone else's file."""
-    from nbfast.io.anndata_files import is_zarr
+    from nbfast.io.formats.anndata_files import is_zarr
 
     sources = [Path(os.path.realpath(path)) for path in inputs if path is not None and path.exists()]
     for target in targets:
@@ -117,7 +117,7 @@ def _check(targets: Iterable[Path], inputs: Iterable[Path | None], recorded: Col
 @contextmanager
 def _staged(folder: Path, inputs: Iterable[Path | None], recorded: Collection[str]) -> Iterator[Path]:
     """Give a scratch folder whose files are moved into `folder` once all have been written."""
-    from nbfast.io.output import atomic, needing_space
+    from nbfast.io.output.atomic import atomic, needing_space
 
     nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():

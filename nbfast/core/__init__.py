@@ -1,1 +1,1 @@
-"""What both analyses stand on: counts, designs, GLMs and blocks of work."""
+"""What everything needs: errors, files, threads and memory."""

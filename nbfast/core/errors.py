@@ -45,3 +45,9 @@ def check_number(
         lower = f"above {least:g}" if open_ends else f"from {least:g} up"
         span = f"between {least:g} and {most:g}" if most < math.inf else lower
         raise InputError(f"{argument} is {value!r}. Use a number {span}.")
+
+
+def check_flags(**flags: object) -> None:
+    """Refuse values such as the text "False", which Python would take as true."""
+    for name, value in flags.items():
+        check_choice(name, getattr(value, "tolist", lambda v=value: v)(), (True, False))

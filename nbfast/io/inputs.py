@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from nbfast.core.counts import Counts, Labels, is_anndata, view_counts
 from nbfast.core.errors import InputError
-from nbfast.core.matrix import is_sparse
-from nbfast.io.anndata_files import open_stored
-from nbfast.io.chunks import is_stored
+from nbfast.data.compressed import is_sparse
+from nbfast.data.counts import Counts, Labels, is_anndata, view_counts
+from nbfast.data.stored import is_stored
+from nbfast.io.formats.anndata_files import open_stored
 
 
 def is_path(source: Any) -> bool:
@@ -43,7 +43,7 @@ def open_counts(
         if stored is not None:
             return stored.values.in_memory(stored) if is_stored(stored) and not lazy else stored
     if is_path(counts):
-        from nbfast.io.counts import read_counts
+        from nbfast.io.read_counts import read_counts
 
         counts = read_counts(counts, samples=table if isinstance(table, pd.DataFrame) else None)
     if like is not None and gene_axis is None and not is_anndata(counts):
@@ -62,7 +62,7 @@ def open_table(table: Any, argument: str) -> pd.DataFrame | None:
     if table is None or isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, str | os.PathLike):
-        from nbfast.io.samples import read_samples
+        from nbfast.io.sample_sheet import read_samples
 
         return read_samples(table)
     try:

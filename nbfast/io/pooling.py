@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.io.files import Notes
-from nbfast.io.values import check_unique
+from nbfast.core.files import Notes
+from nbfast.io.text.values import check_unique
 
 if TYPE_CHECKING:
     from anndata import AnnData

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nbfast.core.errors import InputError, listed
-from nbfast.core.sample_names import sample_names
-from nbfast.io.files import Notes, plain_name, reading
+from nbfast.core.files import Notes, plain_name, reading
+from nbfast.data.sample_names import sample_names
 
 # The endings of the files that tools write for each sample, the preferred first.
 _TOOL_FILES = (

@@ -1,9 +1,9 @@
 """Plots of fits, results and models. Each takes `ax` and returns what it drew on."""
 
+from nbfast.plot.comparisons import ma, pvalues, volcano
 from nbfast.plot.fits import dispersions, gene_counts
 from nbfast.plot.models import gene_depth, residual_variance, variance_mean
 from nbfast.plot.quality import qc
-from nbfast.plot.results import ma, pvalues, volcano
 from nbfast.plot.samples import distances, pca
 
 __all__ = [

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.core.join import join_rows
+from nbfast.data.join import join_rows
 from nbfast.plot.canvas import PALETTE, plain
 
 if TYPE_CHECKING:

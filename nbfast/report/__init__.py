@@ -1,6 +1,6 @@
 """Reports: one self-contained HTML page for an analysis."""
 
-from nbfast.report.bulk import bulk_report
-from nbfast.report.cells import cell_report
+from nbfast.report.bulk_page import bulk_report
+from nbfast.report.cell_page import cell_report
 
 __all__ = ["bulk_report", "cell_report"]

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from smooth_reference import each_case
 
-from nbfast.bulk.ashr import _grid, _likelihoods, _mixture_weights, _rough_weights, _summarize, ashr
+from nbfast.bulk.shrinkage.ashr import _grid, _likelihoods, _mixture_weights, _rough_weights, _summarize, ashr
 
 
 @each_case("ashr")

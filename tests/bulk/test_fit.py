@@ -202,5 +202,5 @@ def test_equal_genes_fitted_once_get_the_bits_that_each_would(monkeypatch):
         )
 
     once = analysis()
-    monkeypatch.setattr("nbfast.bulk.block.MOST_SAMPLES_FOR_TWINS", 0)
+    monkeypatch.setattr("nbfast.fitting.block.MOST_SAMPLES_FOR_KEYS", 0)
     pd.testing.assert_frame_equal(once, analysis(), check_exact=True)

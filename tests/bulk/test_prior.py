@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from smooth_reference import each_case
 
-from nbfast.bulk.prior import DispersionPrior, dispersion_prior
+from nbfast.bulk.dispersion.prior import DispersionPrior, dispersion_prior
 
 
 @each_case("dispersions")

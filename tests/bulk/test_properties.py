@@ -99,7 +99,7 @@ def test_storage_threads_and_blocks_do_not_change_a_bit(experiment, design, data
     expected = answers(nbfast.deseq(counts.to_numpy(), samples, design, threads=1, **chosen))
     stored = data.draw(st.sampled_from([np.asfortranarray, sparse.csr_array, sparse.csc_array]))(counts)
     with (
-        patch("nbfast.bulk.block.COUNTS_PER_BLOCK", data.draw(st.sampled_from([1, 700, 10**6]))),
+        patch("nbfast.fitting.block.COUNTS_PER_BLOCK", data.draw(st.sampled_from([1, 700, 10**6]))),
         patch("nbfast.bulk.normalization.VALUES_PER_PIECE", 100),
         patch("nbfast.bulk.experiment.VALUES_PER_PIECE", 500),
     ):

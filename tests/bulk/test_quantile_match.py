@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from smooth_reference import each_case
 
-from nbfast.bulk.quantile_match import NORMAL_QUANTILE, matched_variance
+from nbfast.bulk.shrinkage.quantile_match import NORMAL_QUANTILE, matched_variance
 
 
 @each_case("matching")

@@ -9,7 +9,7 @@ from bulk_simulation import MARKER, simulate
 
 import nbfast
 from nbfast import InputError
-from nbfast.core.table import CountTable
+from nbfast.data.count_table import CountTable
 
 PLAIN, SAMPLES = simulate()
 LENGTHS = pd.DataFrame(np.random.default_rng(0).uniform(900, 1100, PLAIN.shape), PLAIN.index, PLAIN.columns)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from smooth_reference import each_case
 
 from nbfast import InputError
-from nbfast.bulk.trend import FIT_TYPES, Trend, fit_trend
+from nbfast.bulk.dispersion.trend import FIT_TYPES, Trend, fit_trend
 
 TOLERANCE = {"parametric": 1e-12, "local": 1e-7, "mean": 1e-14}
 

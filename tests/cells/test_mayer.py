@@ -6,7 +6,7 @@ from cell_cut import cut, cut_frame, from_r
 import nbfast
 from nbfast import InputError
 from nbfast.cells.mayer import regularized_theta
-from nbfast.core.regression import Regression
+from nbfast.fitting.regression import Regression
 
 
 @pytest.fixture(scope="module")

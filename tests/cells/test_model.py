@@ -12,7 +12,8 @@ from cell_cut import cut, cut_frame
 
 import nbfast
 from nbfast import InputError
-from nbfast.core import nodes, resources
+from nbfast.core import resources
+from nbfast.fitting import nodes
 
 METHODS = {
     "mayer": nbfast.regularized_nb,
@@ -149,8 +150,8 @@ def test_order_of_genes_and_cells(method):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_threads_and_blocks_change_no_bit(method, threads, monkeypatch):
     expected, corrected = fitted(method), fitted(method).corrected_counts()
-    monkeypatch.setattr("nbfast.io.by_gene.ENTRIES_PER_BLOCK", 9_000)
-    monkeypatch.setattr("nbfast.core.totals.ENTRIES_PER_PIECE", 5_000)
+    monkeypatch.setattr("nbfast.data.by_gene.ENTRIES_PER_BLOCK", 9_000)
+    monkeypatch.setattr("nbfast.data.totals.ENTRIES_PER_PIECE", 5_000)
     monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_BLOCK", 20_000)
     monkeypatch.setattr("nbfast.cells.residuals.CORRECTED_PER_BLOCK", 20_000)
     model = METHODS[method](cut(), threads=threads)
@@ -173,7 +174,7 @@ def test_nodes_agree_with_every_cell(method, n_regressors, batch, monkeypatch):
     )
     ladders = []
     monkeypatch.setattr(
-        "nbfast.core.regression.node_ladder", lambda r: ladders.append(nodes.node_ladder(r)) or ladders[-1]
+        "nbfast.fitting.regression.node_ladder", lambda r: ladders.append(nodes.node_ladder(r)) or ladders[-1]
     )
     quick = METHODS[method](counts, **options)
     monkeypatch.setattr(nodes, "DEGREES", {})

@@ -5,7 +5,7 @@ from cell_cut import cut
 
 import nbfast
 from nbfast import InputError
-from nbfast.core.table import CountTable
+from nbfast.data.count_table import CountTable
 
 
 @pytest.fixture

@@ -79,7 +79,7 @@ def test_threads_blocks_chosen_genes_and_saving_change_no_bit(clip, monkeypatch,
         return model.residuals(clip=clip, dtype=float, **options)
 
     expected = residuals(nbfast.sctransform(cut(), regressors=["x", "f"], threads=1))
-    monkeypatch.setattr("nbfast.io.by_gene.ENTRIES_PER_BLOCK", 9_000)
+    monkeypatch.setattr("nbfast.data.by_gene.ENTRIES_PER_BLOCK", 9_000)
     monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_BLOCK", 20_000)
     monkeypatch.setattr("nbfast.cells.regress_out.VALUES_PER_PIECE", 2_000)
     nbfast.sctransform(cut(), regressors=["x", "f"], threads=3).save(tmp_path / "model.h5ad")

@@ -9,8 +9,8 @@ import sys
 import numpy as np
 import pytest
 
-from nbfast.io import hdf5
-from nbfast.io.stream import write_cells
+from nbfast.io.output import hdf5
+from nbfast.io.output.stream import write_cells
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
 
@@ -93,7 +93,7 @@ def test_zarr_has_stopped_writing_when_the_error_arrives(cells, tmp_path, monkey
         await put(self, key, value)
 
     monkeypatch.setattr(store, "set", failing)
-    monkeypatch.setattr("nbfast.io.stream.VALUES_PER_ZARR_CHUNK", 30_000)
+    monkeypatch.setattr("nbfast.io.output.stream.VALUES_PER_ZARR_CHUNK", 30_000)
     with pytest.raises(OSError, match="full"):
         write_cells(tmp_path / "a.zarr", cells.obs, cells.var, {}, [(cells.X, cells.X.toarray())])
     assert late

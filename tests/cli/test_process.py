@@ -25,7 +25,7 @@ assert not {"pandas", "numpy"} & set(sys.modules)
 STALLED = """
 import shutil, signal, sys, time, weakref
 from nbfast.cli import main
-from nbfast.io.by_gene import ByGene
+from nbfast.data.by_gene import ByGene
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_IGN if "nohup" in sys.argv else signal.SIG_DFL)
 def remove(*arguments, remove=shutil.rmtree, **options):

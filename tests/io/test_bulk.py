@@ -3,8 +3,8 @@
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.core.sample_names import sample_names
-from nbfast.io.counts import read_counts
+from nbfast.data.sample_names import sample_names
+from nbfast.io.read_counts import read_counts
 
 
 def star(forward, reverse):

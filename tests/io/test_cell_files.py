@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.io import dropseq
-from nbfast.io.counts import read_counts
+from nbfast.io.formats import dropseq
+from nbfast.io.read_counts import read_counts
 
 A, C = "A" * 12, "C" * 12
 COUNTS = [[1, 0, 7], [0, 25, 3]]

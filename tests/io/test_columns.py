@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.io.counts import read_counts
+from nbfast.io.read_counts import read_counts
 
 COUNTS = {"a": [1, 2], "b": [30, 40]}
 FEATURECOUNTS = "Geneid\tChr\tStart\tEnd\tStrand\tLength\tphase\t{}\t{}\ng1\t1\t5\t9\t+\t5\t2\t1\t30\n"

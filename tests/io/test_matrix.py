@@ -9,8 +9,8 @@ import openpyxl
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.core.table import CountTable
-from nbfast.io.counts import read_counts
+from nbfast.data.count_table import CountTable
+from nbfast.io.read_counts import read_counts
 
 CLEAN = "gene,a,b\n007,1,20\nNA,0,3\n1e5,5,6\n"
 EXPECTED = {"index": ["007", "NA", "1e5"], "columns": ["a", "b"], "data": [[1, 20], [0, 3], [5, 6]]}
@@ -216,7 +216,7 @@ def test_bad_source(source, message):
 
 def test_text_table_needs_no_heavy_import(write):
     code = (
-        "import sys; from nbfast.io.counts import read_counts; read_counts(sys.argv[1]); "
+        "import sys; from nbfast.io.read_counts import read_counts; read_counts(sys.argv[1]); "
         "sys.exit(str({'scipy', 'anndata', 'h5py', "
         "'openpyxl', 'charset_normalizer'} & set(sys.modules) or '') or 0)"
     )

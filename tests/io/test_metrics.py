@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.io.metrics import read_metrics
+from nbfast.io.formats.metrics import read_metrics
 
 
 def picard(*rows):

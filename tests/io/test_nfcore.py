@@ -3,7 +3,7 @@
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.io.counts import read_counts
+from nbfast.io.read_counts import read_counts
 
 COUNTS = "gene_id\tgene_name\ta\tb\ng1\tX\t2.5\t7.999\ng2\tY\t0\t4.2\n"
 LENGTHS = "gene_id\tgene_name\tb\ta\ng3\tZ\t5\t5\ng2\tY\t400\t0\ng1\tX\t200.5\t100\n"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.io.output import atomic
+from nbfast.io.output.atomic import atomic
 
 
 def fill(path, is_folder, text):

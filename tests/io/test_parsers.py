@@ -8,8 +8,8 @@ import openpyxl
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.io import parsers
-from nbfast.io.counts import read_counts
+from nbfast.io.read_counts import read_counts
+from nbfast.io.text import parsers
 
 
 def test_reading_leaves_the_warning_filters_alone(write, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.io.samples import read_samples
+from nbfast.io.sample_sheet import read_samples
 
 CLEAN = "sample,cell type,age,rin\n001,None,34,7.5\n1e5,TRUE,51,8\n"
 EXPECTED = pd.DataFrame(

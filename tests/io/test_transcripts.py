@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.io.counts import read_counts
+from nbfast.io.read_counts import read_counts
 
 REFERENCE = Path(__file__).parents[1] / "reference" / "tximport"
 SALMON = "Name\tLength\tEffectiveLength\tTPM\tNumReads\nt1.1\t9\t100\t1\t1.25\nt2.1\t9\t200\t3\t2.25\n"

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nbfast.io import tsv
+from nbfast.io.output import tsv
 
 
 @pytest.fixture

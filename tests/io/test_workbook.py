@@ -6,8 +6,8 @@ import openpyxl
 import pytest
 
 from nbfast.core.errors import InputError
-from nbfast.io.counts import read_counts
-from nbfast.io.samples import read_samples
+from nbfast.io.read_counts import read_counts
+from nbfast.io.sample_sheet import read_samples
 
 LEGEND = [["Table S1"], ["sample", "The name of the library"], ["gene", "The Ensembl id"], ["Year", 2024]]
 COUNTS = [["gene", "a", "b"], ["g1", 1, 20], ["g2", 0, 3]]

@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
-from nbfast.bulk.block import Data
-from nbfast.bulk.coefficients import infer, least_squares_start, main_method, run_irls
-from nbfast.bulk.strata import Strata
-from nbfast.core.irls import Method
+from nbfast.fitting.block import Data
+from nbfast.fitting.coefficients import infer, least_squares_start, main_method, run_irls
+from nbfast.fitting.irls import Method
+from nbfast.fitting.strata import Strata
 
 N_GENES, N_SAMPLES = 19, 24  # Neither fills whole vectors.
 

@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 from nbfast.cells.gamma_poisson import running_median
-from nbfast.core.matrix import to_compressed
-from nbfast.core.nodes import node_ladder
-from nbfast.core.regression import Regression
-from nbfast.core.regressors import encode, learn_encoding
+from nbfast.data.compressed import to_compressed
+from nbfast.fitting.nodes import node_ladder
+from nbfast.fitting.regression import Regression
+from nbfast.fitting.regressors import encode, learn_encoding
 
 N_GENES, N_CELLS = 7, 2501  # More cells than two tiles, and not a whole number of vectors.
 EVERY = np.ones(N_GENES, bool)

@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 
-from nbfast.bulk.prior import MAX_TABULATED_DF, MAX_VARIANCE
+from nbfast.bulk.dispersion.prior import MAX_TABULATED_DF, MAX_VARIANCE
 from nbfast.smooth.loess import loess
 
 SPAN = 0.2  # DESeq2's, for the divergence as a function of the variance

@@ -9,11 +9,11 @@ import nbfast
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     """Make small counts take many chunks and blocks."""
-    monkeypatch.setattr("nbfast.io.chunks.ENTRIES_PER_CHUNK", 8000)
-    monkeypatch.setattr("nbfast.io.by_gene.ENTRIES_PER_BLOCK", 10_000)
+    monkeypatch.setattr("nbfast.data.stored.ENTRIES_PER_CHUNK", 8000)
+    monkeypatch.setattr("nbfast.data.by_gene.ENTRIES_PER_BLOCK", 10_000)
     monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_LAZY_CHUNK", 15_000)
-    monkeypatch.setattr("nbfast.bulk.block.COUNTS_PER_BLOCK", 1)
-    monkeypatch.setattr("nbfast.bulk.block.FEWEST_GENES", 32)
+    monkeypatch.setattr("nbfast.fitting.block.COUNTS_PER_BLOCK", 1)
+    monkeypatch.setattr("nbfast.fitting.block.FEWEST_GENES", 32)
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from small_data import simulated_bulk, stored
 
 import nbfast
 from nbfast import InputError
-from nbfast.io.chunks import is_stored
+from nbfast.data.stored import is_stored
 from nbfast.io.inputs import open_counts
 
 LAYOUTS = {"csr": lambda x: x.tocsr(), "csc": lambda x: x.tocsc(), "dense": lambda x: x.toarray()}

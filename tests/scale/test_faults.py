@@ -10,7 +10,7 @@ import pytest
 from small_data import stored, with_count
 
 import nbfast
-from nbfast.io.by_gene import ByGene
+from nbfast.data.by_gene import ByGene
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -18,7 +18,7 @@ from nbfast.io.by_gene import ByGene
     "step", [nbfast.sctransform, nbfast.regularized_nb, nbfast.cell_qc, nbfast.cell_cycle]
 )
 def test_a_late_fractional_count_is_named(step, threads, adata, tmp_path, monkeypatch):
-    monkeypatch.setattr("nbfast.io.chunks.ENTRIES_PER_CHUNK", 2000)
+    monkeypatch.setattr("nbfast.data.stored.ENTRIES_PER_CHUNK", 2000)
     path = stored(with_count(adata, 238, 77, 1.5), tmp_path / "a.h5ad")
     for source in (path, anndata.read_h5ad(path, backed="r")[100:, 50:]):
         with pytest.raises(nbfast.InputError, match="gene 'g77' in cell 'c238'"):

@@ -12,7 +12,7 @@ from scipy.spatial.distance import cdist
 from small_data import simulated_bulk, stored
 
 import nbfast
-from nbfast.io.chunks import Element
+from nbfast.data.stored import Element
 
 da = pytest.importorskip("dask.array")
 
@@ -96,7 +96,7 @@ def test_pp_stores_a_lazy_layer(kind, adata, tmp_path):
 def test_the_manuals_recipe_gives_exact_components(tmp_path, monkeypatch):
     pytest.importorskip("scanpy")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("nbfast.io.chunks.ENTRIES_PER_CHUNK", 200_000)
+    monkeypatch.setattr("nbfast.data.stored.ENTRIES_PER_CHUNK", 200_000)
     monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_LAZY_CHUNK", 10**6)
     page, made = (Path(__file__).parents[2] / "docs/scale.md").read_text(encoding="utf-8"), {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], made)

@@ -1,0 +1,1 @@
+"""Dispersions: each gene's own, their trend, and the prior around it."""

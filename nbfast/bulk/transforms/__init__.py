@@ -1,0 +1,1 @@
+"""Counts on other scales."""

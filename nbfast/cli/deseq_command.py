@@ -1,0 +1,160 @@
+"""nbfast deseq: from count files and a sample sheet to tables and a report."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import nbfast
+from nbfast.cli.common import PATH, notes, say, shared_options
+from nbfast.cli.outputs import output_folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from nbfast.bulk.fit import DeseqFit
+
+ALTERNATIVES = ("greaterAbs", "greaterAbs2014", "greaterAbsUPSHOT", "lessAbs", "greater", "less")
+FIT_OPTIONS = ("reduced", "fit_type", "size_factors", "min_mu", "layer", "threads")
+TEST_OPTIONS = ("test", "shrink", "alpha", "lfc_threshold", "alternative")
+
+
+@click.command(no_args_is_help=True)
+@click.argument("counts", nargs=-1, required=True, type=PATH)
+@click.argument("samples", type=PATH)
+@click.option("--design", required=True, metavar="FORMULA", help="Such as '~ batch + condition'.")
+@click.option("--out", required=True, type=PATH, help="The folder for the results.")
+@click.option(
+    "--contrast",
+    nargs=3,
+    multiple=True,
+    metavar="FACTOR LEVEL BASELINE",
+    help="What to compare. Repeat for several. By default the last coefficient.",
+)
+@click.option("--coefficient", multiple=True, metavar="NAME", help="Test a coefficient. Repeat for several.")
+@click.option(
+    "--reference", nargs=2, multiple=True, metavar="FACTOR LEVEL", help="A factor's reference level."
+)
+@click.option(
+    "--at", nargs=2, multiple=True, metavar="VARIABLE VALUE", help="Under an interaction, where to compare."
+)
+@click.option("--reduced", metavar="FORMULA", help="Use the likelihood ratio test against this design.")
+@click.option("--test", type=click.Choice(["wald", "lrt"]), help="By default lrt with --reduced, else wald.")
+@click.option("--shrink", type=click.Choice(["normal", "apeglm", "ashr"]), help="Shrink the fold changes.")
+@click.option("--alpha", default=0.1, show_default=True, help="The false discovery rate.")
+@click.option("--lfc-threshold", default=0.0, help="Test against this log2 fold change.")
+@click.option("--alternative", type=click.Choice(ALTERNATIVES), default="greaterAbs", show_default=True)
+@click.option(
+    "--fit-type", type=click.Choice(["parametric", "local", "mean"]), default="parametric", show_default=True
+)
+@click.option(
+    "--size-factors",
+    type=click.Choice(["ratio", "poscounts", "total"]),
+    help="By default ratio; total for cells.",
+)
+@click.option("--min-mu", type=float, help="The floor under means. By default 0.5; 1e-6 for cells.")
+@click.option("--no-lengths", is_flag=True, help="Use no transcript lengths, as 3' tag data need.")
+@click.option("--normalized", is_flag=True, help="Also write normalized_counts.tsv.")
+@click.option("--vst", is_flag=True, help="Also write vst.tsv.")
+@click.option("--rlog", is_flag=True, help="Also write rlog.tsv.")
+@click.option("--save-fit", is_flag=True, help="Also write fit.h5ad, for nbfast.load.")
+@click.option("--tx2gene", type=PATH, help="The transcript-to-gene table, for salmon and kallisto.")
+@click.option("--strand", type=click.Choice(["unstranded", "forward", "reverse"]), help="STAR's column.")
+@click.option("--round-counts", is_flag=True, help="Round fractional counts rather than refuse them.")
+@click.option("--layer", help="The layer of an h5ad or zarr that holds the counts, or raw.")
+@shared_options
+def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) -> None:
+    """Find differentially expressed genes, as DESeq2 does.
+
+    COUNTS is a count table, or the files or folder that featureCounts, HTSeq, STAR, salmon, kallisto or RSEM
+    wrote. SAMPLES is a sheet with a row for each sample. Writes results.tsv (with several contrasts, one
+    file for each), report.html and settings.json.
+
+    \b
+    Examples:
+      nbfast deseq counts.tsv samples.csv --design '~ batch + condition' \\
+          --contrast condition treated control --shrink apeglm --out results
+      nbfast deseq salmon/ samples.xlsx --tx2gene tx2gene.csv \\
+          --design '~ strain * C(time)' --reduced '~ strain + C(time)' --out course
+    """
+    inputs = [*counts, samples, options["tx2gene"]]
+    wanted = {
+        "results.tsv": len({*options["contrast"], *options["coefficient"]}) <= 1,
+        "normalized_counts.tsv": options["normalized"],
+        "vst.tsv": options["vst"],
+        "rlog.tsv": options["rlog"],
+        "fit.h5ad": options["save_fit"],
+        "report.html": not options["no_report"],
+    }
+    with output_folder(out, inputs, filter(wanted.get, wanted)) as draft:
+        sheet = nbfast.read_samples(samples)
+        fit = nbfast.deseq(
+            _counts(counts, sheet, options),
+            sheet,
+            options["design"],
+            reference=dict(options["reference"]),
+            lengths=False if options["no_lengths"] else None,
+            **{name: options[name] for name in FIT_OPTIONS},
+        )
+        testing = {"at": dict(options["at"]), **{name: options[name] for name in TEST_OPTIONS}}
+        contrasts = dict.fromkeys([*options["contrast"], *options["coefficient"]]) or [None]
+        tables = [fit.results(contrast, **testing) for contrast in contrasts]
+        write_results(fit, tables, draft, not options["no_report"])
+        _write_extras(fit, draft, options)
+
+
+def _counts(paths: tuple[Path, ...], sheet: pd.DataFrame, options: dict[str, Any]) -> Any:
+    """Read the counts, unless they are one matrix of an h5ad or zarr, which may hold much else."""
+    from nbfast.io.formats.anndata_files import Rounding, is_anndata_file
+
+    reading = {"samples": sheet, **{name: options[name] for name in ("tx2gene", "strand", "round_counts")}}
+    if len(paths) > 1:
+        return nbfast.read_counts(paths, **reading)
+    if is_anndata_file(paths[0]) and not (options["tx2gene"] or options["strand"]):
+        return Rounding(paths[0]) if options["round_counts"] else paths[0]
+    return nbfast.read_counts(paths[0], **reading)
+
+
+def write_results(fit: DeseqFit, tables: list[Any], folder: Path, report: bool) -> None:
+    """Write a file for each table, and the report."""
+    from nbfast.io.output.tsv import write_tsv
+
+    say(fit)
+    for name, table in zip(_file_names(tables), tables, strict=True):
+        say(table.summary())
+        write_tsv(table, folder / name, "gene")
+    if report:
+        from nbfast.report import bulk_report
+
+        (folder / "report.html").write_text(bulk_report(fit, tables, notes()), encoding="utf-8")
+
+
+def _write_extras(fit: DeseqFit, folder: Path, options: dict[str, Any]) -> None:
+    from nbfast.io.output.tsv import write_tsv
+
+    makers: dict[str, Callable[[], pd.DataFrame]] = {
+        "normalized": fit.normalized_counts,
+        "vst": fit.vst,
+        "rlog": fit.rlog,
+    }
+    for option, make in makers.items():
+        if options[option]:
+            table = make()
+            write_tsv(table if fit.genes_in_rows else table.T, folder / f"{make.__name__}.tsv", "gene")
+    if options["save_fit"]:
+        fit.save(folder / "fit.h5ad")
+
+
+def _file_names(tables: list[pd.DataFrame]) -> list[str]:
+    if len(tables) == 1:
+        return ["results.tsv"]
+    # One likelihood ratio test can come with several fold changes.
+    labels = [dict.fromkeys([table.attrs["comparison"], table.attrs["fold_change"]]) for table in tables]
+    names = [re.sub(r"[^\w.+-]+", "_", " with fold change ".join(label))[:100] for label in labels]
+    if len({name.casefold() for name in names}) < len(names):
+        names = [f"{number}_{name}" for number, name in enumerate(names, 1)]
+    return [f"results_{name}.tsv" for name in names]

@@ -1,0 +1,1 @@
+"""Counts in memory or on disk, their labels, and joins by id."""

@@ -1,0 +1,1 @@
+"""Formulas, factors and contrasts, for samples and cells alike."""

@@ -1,0 +1,251 @@
+"""Every way of asking for a comparison, brought to one vector of weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfast.core.errors import InputError, counted, listed
+from nbfast.data.id_spellings import r_name
+from nbfast.design.conditions import At, level_difference
+from nbfast.design.design import Design
+from nbfast.design.terms import INTERCEPT, R_INTERCEPT, Block
+from nbfast.design.variables import MOST_CHOICES, Factor, choices
+
+# Weights such as 0.1 + 0.2 - 0.3 leave this much, relative to the largest, where none was meant.
+ROUNDING = 1e-12
+_FORMS = (
+    "A contrast is (factor, numerator, denominator), a coefficient's name, a {coefficient: weight} mapping, "
+    "a vector of weights, or two lists of names to add and to subtract."
+)
+
+Levels = tuple[str, str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast:
+    """A comparison to test.
+
+    Attributes
+    ----------
+    vector
+        A weight for each coefficient.
+    label
+        The comparison in words.
+    levels
+        (factor, numerator, denominator), if it is the difference of two levels, however it was written.
+    coefficient
+        The position of the coefficient, if it is exactly one with weight 1.
+    by_levels
+        Whether it was asked for as (factor, numerator, denominator).
+    compared
+        Marks the samples compared. A gene that is zero in all of them has no fold change. None if the
+        contrast does not set samples against each other.
+    """
+
+    vector: np.ndarray
+    label: str
+    levels: Levels | None
+    coefficient: int | None
+    by_levels: bool
+    compared: np.ndarray | None
+
+
+def resolve_contrast(
+    design: Design, contrast: Any = None, at: At | None = None, samples: pd.DataFrame | None = None
+) -> Contrast:
+    """Turn a contrast into weights on the design's coefficients.
+
+    Parameters
+    ----------
+    design
+        The design that was fitted.
+    contrast
+        (factor, numerator, denominator); a coefficient's name; a mapping or Series of weights by name; a
+        vector; or ([names to add], [names to subtract]). None is the last coefficient, or the last level
+        against the first if the design has no intercept.
+    at, samples
+        Under an interaction, the values of the other variables at which two levels are compared; and the
+        sheet that the design was built from.
+
+    Returns
+    -------
+    Contrast
+    """
+    if isinstance(contrast, np.ndarray | pd.Index) or (
+        isinstance(contrast, pd.Series) and isinstance(contrast.index, pd.RangeIndex)
+    ):
+        contrast = contrast.tolist()
+    by_levels = isinstance(contrast, list | tuple) and len(contrast) == 3 and isinstance(contrast[0], str)
+    levels: Levels | None
+    compared: np.ndarray | None
+    if at:
+        if not by_levels:
+            raise InputError("at (--at) is for two levels. Give the contrast as (factor, level, baseline).")
+        factor, above, below = _find_levels(design, *contrast)
+        vector, where = level_difference(design, factor, (above, below), at, samples)
+        levels, compared = (
+            (factor.name, factor.levels[above], factor.levels[below]),
+            np.isin(factor.codes, (above, below)),
+        )
+    else:
+        vector = _from_levels(design, *contrast) if by_levels else _vector(design, contrast)
+        if not vector.any():
+            raise InputError(f"The contrast gives no weight to any coefficient. {_coefficients(design)}")
+        levels, where, compared = _comparison(design, vector)
+    used = np.flatnonzero(vector)
+    vector.flags.writeable = False
+    coefficient = int(used[0]) if len(used) == 1 and vector[used[0]] == 1 else None
+    label = "{}: {} vs {}".format(*levels) + where if levels else _sum_in_words(design, vector, used)
+    return Contrast(vector, label, levels, coefficient, by_levels, compared)
+
+
+def _vector(design: Design, contrast: Any) -> np.ndarray:
+    if contrast is None:
+        return _default(design)
+    if isinstance(contrast, str):
+        return _from_weights(design, [(contrast, 1)])
+    if isinstance(contrast, Mapping | pd.Series):
+        return _from_weights(design, contrast.items())
+    if isinstance(contrast, list | tuple):
+        if all(_is_weight(entry) for entry in contrast):
+            if len(contrast) != len(design.names):
+                raise InputError(
+                    f"The contrast has {counted(len(contrast), 'weight')}, and needs one for each of "
+                    f"{counted(len(design.names), 'coefficient')}. {_coefficients(design)}"
+                )
+            return _from_weights(design, zip(design.names, contrast, strict=True))
+        sides = [[side] if isinstance(side, str) else side for side in contrast]
+        if len(sides) <= 2 and all(isinstance(side, list | tuple) for side in sides):
+            signed = [(name, sign) for side, sign in zip(sides, (1, -1), strict=False) for name in side]
+            if all(isinstance(name, str) for name, _ in signed):
+                return _from_weights(design, signed)
+    raise InputError(f"The contrast {contrast!r:.200} is not understood. {_FORMS}")
+
+
+def _default(design: Design) -> np.ndarray:
+    factor = design.blocks[-1].main_factor if design.blocks else None
+    if factor and not design.has_intercept:
+        return _from_levels(design, factor.name, factor.levels[-1], factor.levels[0])
+    return _from_weights(design, [(design.names[-1], 1)])
+
+
+def _find_levels(
+    design: Design, name: str, numerator: object, denominator: object
+) -> tuple[Factor, int, int]:
+    factor = design.factor(name)
+    above, below = factor.find(numerator), factor.find(denominator)
+    if above == below:
+        raise InputError(
+            f"The contrast compares {factor.name} {factor.levels[above]!r} with itself. Choose two of "
+            f"{listed(factor.levels, MOST_CHOICES)}."
+        )
+    return factor, above, below
+
+
+def _from_levels(design: Design, name: str, numerator: object, denominator: object) -> np.ndarray:
+    factor, above, below = _find_levels(design, name, numerator, denominator)
+    block = next((block for block in design.blocks if block.main_factor is factor), None)
+    if block is None:
+        raise InputError(
+            f"{factor.name!r} is only in interactions in the design {design.formula!r}, so its effect "
+            "depends on another variable. Say at which value with at (--at), or give the contrast by "
+            f"coefficient. {_coefficients(design)}"
+        )
+    weights = np.zeros(len(factor.levels))
+    weights[[above, below]] = 1, -1
+    vector = np.zeros(len(design.names))
+    vector[block.start : block.stop] = weights[block.parts[0].first_level :]
+    return vector
+
+
+def _from_weights(design: Design, weights: Iterable[tuple[object, Any]]) -> np.ndarray:
+    positions = {name: i for i, name in enumerate(design.names)}
+    vector = np.zeros(len(positions))
+    seen = set()
+    for key, weight in weights:
+        name = str(key)
+        position = positions[name] if name in positions else _find_r_spelling(design, name)
+        if position in seen:
+            raise InputError(
+                f"The contrast names {design.names[position]!r} twice. Name each coefficient once."
+            )
+        if not _is_weight(weight) or not abs(weight) < np.inf:
+            raise InputError(f"The contrast gives {name!r} the weight {weight!r}. Use a finite number.")
+        seen.add(position)
+        vector[position] = weight
+    return vector
+
+
+def _is_weight(value: object) -> bool:
+    return isinstance(value, int | float | np.integer | np.floating | np.bool_)
+
+
+def _find_r_spelling(design: Design, name: str) -> int:
+    """Match a name as DESeq2 prints it, or as model.matrix does, with ':' in an interaction."""
+    wanted = INTERCEPT if name == R_INTERCEPT else name.replace(":", ".")
+    matches = [i for i, known in enumerate(design.names) if wanted in (known, r_name(known))]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(
+            f"{name!r} could be any of {listed(design.names[i] for i in matches)}. Use one of those."
+        )
+    message = f"The design has no coefficient {name!r}. {choices('coefficients', name, design.names)}"
+    for factor in design.factors.values():
+        if name.startswith(factor.name):
+            example = (factor.name, factor.levels[-1], factor.levels[0])
+            raise InputError(f"{message} Any two levels can be compared in the form {example!r}.")
+    raise InputError(message)
+
+
+def _coefficients(design: Design) -> str:
+    return f"The coefficients are {listed(design.names, MOST_CHOICES)}."
+
+
+def _comparison(design: Design, vector: np.ndarray) -> tuple[Levels | None, str, np.ndarray | None]:
+    """Find the pair of levels that the weights compare, where that holds, and the samples compared."""
+    used = np.flatnonzero(vector)
+    block = next((block for block in design.blocks if block.start <= used[0] and used[-1] < block.stop), None)
+    if block and (factor := block.main_factor):
+        weights = _level_weights(block, vector)
+        levels, where = _level_pair(factor, weights), ""
+        if levels and design.has_interactions:
+            levels = None
+            with suppress(InputError):  # If the reference levels have no such pair, the names must do.
+                difference, where = level_difference(design, factor, (weights.argmax(), weights.argmin()))
+                levels = _level_pair(factor, weights) if np.array_equal(difference, vector) else None
+        return levels, where, (weights != 0)[factor.codes] if _has_both_signs(weights) else None
+    compared = design.matrix[:, used].sum(axis=1) != 0
+    return None, "", compared if _has_both_signs(vector) and compared.any() else None
+
+
+def _level_weights(block: Block, vector: np.ndarray) -> np.ndarray:
+    weights = vector[block.start : block.stop]
+    if not block.parts[0].first_level:
+        return weights
+    total = weights.sum()
+    return np.concatenate([[-total if abs(total) > ROUNDING * np.abs(weights).max() else 0], weights])
+
+
+def _level_pair(factor: Factor, weights: np.ndarray) -> Levels | None:
+    if sorted(weights[weights != 0].tolist()) != [-1, 1]:
+        return None
+    return factor.name, factor.levels[weights.argmax()], factor.levels[weights.argmin()]
+
+
+def _has_both_signs(weights: np.ndarray) -> bool:
+    return bool(weights.min() < 0 < weights.max())
+
+
+def _sum_in_words(design: Design, vector: np.ndarray, used: np.ndarray) -> str:
+    pieces = []
+    for i in sorted(used, key=lambda i: vector[i] < 0):
+        size = "" if abs(vector[i]) == 1 else f"{abs(vector[i]):g} * "
+        pieces.append(f"{'-' if vector[i] < 0 else '+'} {size}{design.names[i]}")
+    return " ".join(pieces).removeprefix("+ ")

@@ -1,0 +1,1 @@
+"""Regression on either layout of the kernels: dense blocks of genes, or sparse counts."""

@@ -1,0 +1,1 @@
+"""Tests, the adjustment of their p-values, and the table of results."""

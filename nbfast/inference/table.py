@@ -1,0 +1,103 @@
+"""The table of results: a DataFrame that knows what it tested."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from nbfast.core.errors import InputError, listed
+from nbfast.data.count_table import operands
+
+# Where several hold, the first is reported.
+STATUSES = (
+    "all_zero",
+    "too_little_weight",
+    "replaced_to_zero",
+    "count_outlier",
+    "low_count",
+    "not_converged",
+    "zero_in_both_groups",
+    "ok",
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """How many genes were called, and how many could not be. Printing it gives a short report."""
+
+    comparison: str
+    test: str
+    null: str
+    alpha: float
+    n_expressed: int
+    significant: int
+    up: int
+    down: int
+    outliers: int
+    low_count: int
+    min_mean: float
+    fold_change: str  # what up and down refer to
+    outliers_checked: bool
+
+    def __repr__(self) -> str:
+        def line(what: str, n: int) -> str:
+            return f"  {what:<26}{n:>7,}{n / max(self.n_expressed, 1):>8.1%}"
+
+        lines = [
+            self.comparison,
+            f"{self.test} test, null: {self.null}",
+            f"Of {self.n_expressed:,} genes with counts, at padj < {self.alpha:g}:",
+        ]
+        if self.fold_change == self.comparison:
+            lines += [line("up", self.up), line("down", self.down)]
+        else:
+            lines.append(line("significant", self.significant))
+        not_checked = f"  {'count outliers':<26}{'not checked':>15}"
+        lines.append(line("count outliers", self.outliers) if self.outliers_checked else not_checked)
+        lines.append(line(f"filtered (mean < {self.min_mean:.3g})", self.low_count))
+        if self.fold_change != self.comparison:
+            lines.append(f"The fold changes are those of {self.fold_change}.")
+        return "\n".join(lines)
+
+
+class Results(pd.DataFrame):
+    """A row for each gene. `attrs` records the comparison, the test, its null and the settings.
+
+    They stay with the table when it is filtered, or when other columns are joined to it.
+    """
+
+    @property
+    def _constructor(self) -> type[Results]:
+        return Results
+
+    def __finalize__(self, other: Any, method: str | None = None, **options: Any) -> Results:
+        super().__finalize__(other, method, **options)
+        if method in ("concat", "merge"):
+            # Columns that are added have no settings, and rows of another test would contradict them.
+            known = [part.attrs for part in operands(other) if "padj" in getattr(part, "columns", ())]
+            self.attrs = dict(known[0]) if known and all(each == known[0] for each in known) else {}
+        return self
+
+    def summary(self) -> Summary:
+        """Count the genes that are significant, up, down, outliers and filtered out."""
+        if missing := [name for name in ("log2FoldChange", "padj", "status") if name not in self]:
+            raise InputError(
+                f"The table has no column {listed(missing)}. Summarize it before dropping those."
+            )
+        if "comparison" not in self.attrs:
+            raise InputError(
+                "The table no longer records one test. Summarize each table before joining them."
+            )
+        called, status = self["padj"] < self.attrs["alpha"], self["status"]
+        settings = "comparison", "test", "null", "alpha", "min_mean", "fold_change", "outliers_checked"
+        return Summary(
+            n_expressed=int((status != "all_zero").sum()),
+            significant=int(called.sum()),
+            up=int((called & (self["log2FoldChange"] > 0)).sum()),
+            down=int((called & (self["log2FoldChange"] < 0)).sum()),
+            outliers=int((status == "count_outlier").sum()),
+            low_count=int((status == "low_count").sum()),
+            **{name: self.attrs[name] for name in settings},
+        )

@@ -1,0 +1,1 @@
+"""What joins bulk and single cells."""

@@ -1,0 +1,154 @@
+"""Sum the counts of groups of cells, or of technical replicates, into samples."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nbfast.cells.covariates import side_by_side
+from nbfast.cells.source import Cells, columns_for
+from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.resources import check_dense_size
+from nbfast.core.runner import Runner
+from nbfast.data.compressed import Compressed, to_bulk
+from nbfast.data.count_table import CountTable, aligned
+from nbfast.data.counts import N_CELLS, Counts
+from nbfast.data.join import join_rows
+from nbfast.io.inputs import open_counts, open_table
+
+
+class Pseudobulk(NamedTuple):
+    """Summed counts with genes in rows, and their sample table."""
+
+    counts: pd.DataFrame
+    samples: pd.DataFrame
+
+
+def pseudobulk(
+    counts: Any,
+    by: Any,
+    samples: Any = None,
+    *,
+    layer: str | None = None,
+    gene_axis: int | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> Pseudobulk:
+    """Sum counts within groups, ready for `deseq`. It also adds up technical replicates of bulk samples.
+
+    Parameters
+    ----------
+    counts
+        Raw counts, as for `regularized_nb`.
+    by
+        Names of columns of `samples`, a DataFrame by cell, or a label for each cell.
+    samples
+        A table by cell, or its path. By default an AnnData's `obs`.
+    layer, gene_axis, threads, progress
+        As in `deseq`.
+
+    Returns
+    -------
+    counts : pandas.DataFrame
+        Genes by groups. A group's name joins its labels with "_".
+    samples : pandas.DataFrame
+        By group: the columns that are constant within every group, and `n_cells`.
+
+    Examples
+    --------
+    >>> counts, samples = nbfast.pseudobulk(adata, ["donor", "cell_type"])
+    >>> for cell_type, part in samples.groupby("cell_type", observed=True):
+    ...     table = nbfast.deseq(counts[part.index], part, design="~ condition").results()
+    """
+    sheet = open_table(samples, "samples")
+    by_cell = by if sheet is None and hasattr(by, "shape") else sheet
+    source = open_counts(counts, "cell", by_cell, layer, gene_axis, lazy=True)
+    labels, known = source.labels, source.table
+    names = labels.columns
+    if sheet is not None:
+        known = join_rows(sheet, names, what="samples", unit="cell")
+    keys = columns_for(names, known, by, "by")
+    group, firsts = _groups(keys)
+    check_dense_size((len(labels.genes), len(firsts)), 8, "Check that `by` is not a column of cell ids.")
+
+    sums = np.zeros((len(labels.genes), len(firsts)), np.int64)
+    if isinstance(source.values, np.ndarray):  # Technical replicates, whose counts may need 64 bits.
+        with source.naming_faults():
+            values, order = to_bulk(source.values), np.argsort(group, kind="stable")
+        for number, members in enumerate(np.split(order, np.cumsum(np.bincount(group))[:-1])):
+            sums[:, number] = np.asarray(values).take(members, axis=1).sum(axis=1, dtype=np.int64)
+    else:
+        for groups, part in Cells.of(source).map(
+            Runner.anywhere(threads, progress), "summing", _sum_groups, group
+        ):
+            sums[:, groups] += part
+    others = [] if known is None else [known.drop(columns=list(keys), errors="ignore")]
+    table = _constant_columns(side_by_side(keys, *others), group, firsts).set_axis(
+        _group_names(keys.iloc[firsts])
+    )
+    table[N_CELLS] = np.bincount(group)
+    summed = CountTable(sums, labels.genes, table.index, copy=False)
+    summed.annotations = source.annotations
+    if source.lengths is not None:
+        summed.lengths = _pooled_lengths(source, group, summed)
+    return Pseudobulk(summed, table)
+
+
+def _groups(keys: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Number the groups in sorted order, and find the first cell of each."""
+    if keys.columns.empty:
+        raise InputError(
+            "by is empty. Name the columns that define a sample, such as ['donor', 'cell_type']."
+        )
+    group = np.zeros(len(keys), np.int64)
+    for name, column in keys.items():
+        if column.hasnans:
+            missing = column.index[column.isna()]
+            raise InputError(
+                f"{name!r} is missing for {counted(len(missing), 'cell')}: {listed(missing)}. "
+                "Label those cells, or remove them."
+            )
+        codes = pd.Categorical(column).codes.astype(np.int64)
+        _, firsts, group = np.unique(
+            group * (codes.max() + 1) + codes, return_index=True, return_inverse=True
+        )
+    return group, firsts
+
+
+def _group_names(keys: pd.DataFrame) -> pd.Index:
+    names = pd.Index(["_".join(map(str, labels)) for labels in keys.itertuples(index=False)])
+    # ("a_b", "c") and ("a", "b_c") would collide.
+    return names if names.is_unique else pd.Index([f"{name}_{k + 1}" for k, name in enumerate(names)])
+
+
+def _constant_columns(table: pd.DataFrame, group: np.ndarray, firsts: np.ndarray) -> pd.DataFrame:
+    def is_constant(column: pd.Series) -> bool:
+        codes = pd.factorize(column)[0]
+        return bool((codes == codes[firsts][group]).all())
+
+    return table.iloc[firsts, [is_constant(column) for _, column in table.items()]].copy()
+
+
+def _sum_groups(counts: Compressed, first: int, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the groups that occur in a chunk of cells, and their sums."""
+    groups, local = np.unique(group[first : first + counts.shape[1]], return_inverse=True)
+    # Making a sparse matrix dense adds up the entries that share a place.
+    wide = counts.data.astype(np.int64 if counts.data.sum(dtype=np.int64) >= 2**31 else np.int32, copy=False)
+    merged = replace(counts, indices=local.astype(np.int32)[counts.indices], data=wide, n_columns=len(groups))
+    return groups, merged.to_scipy().toarray()
+
+
+def _pooled_lengths(source: Counts, group: np.ndarray, summed: pd.DataFrame) -> pd.DataFrame:
+    """Average the replicates' transcript lengths by abundance, which is count over length."""
+    assert source.lengths is not None
+    genes = source.labels.genes
+    # A length that was lost stays missing, and stops a fit that needs it.
+    lengths = aligned(aligned(source.lengths, genes), source.labels.columns, 1).to_numpy(np.float64)
+    members = np.eye(summed.shape[1])[group]
+    abundance, plain = (source.values / lengths) @ members, lengths @ members / members.sum(axis=0)
+    pooled = np.divide(summed.to_numpy(), abundance, out=plain, where=abundance > 0)
+    pooled[np.isnan(abundance)] = np.nan
+    return pd.DataFrame(pooled, genes, summed.columns)
