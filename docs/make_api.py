@@ -5,11 +5,9 @@ import re
 from pathlib import Path
 
 import nbfast
-from nbfast.cells.glm import GlmFit
-from nbfast.inference.table import Results
 
 SECTIONS = {
-    "Bulk": ["deseq", "DeseqFit", Results, "size_factors", "vst", "rlog"],
+    "Bulk": ["deseq", "DeseqFit", "Results", "Summary", "size_factors", "vst", "rlog"],
     "Single cells": [
         "cell_qc",
         "regularized_nb",
@@ -19,9 +17,10 @@ SECTIONS = {
         "pseudobulk",
         "pp",
     ],
-    "Files": ["read_counts", "read_samples", "read_metrics", "load", "datasets"],
+    "Files": ["read_counts", "CountTable", "read_samples", "read_metrics", "load", "datasets"],
     "Plots": ["plot"],
-    "Building blocks": ["glm", GlmFit, "theta_ml", "loess", "InputError"],
+    "Parts of results": ["Trend", "DispersionPrior", "Design", "Pseudobulk", "Loess"],
+    "Building blocks": ["glm", "GlmFit", "theta_ml", "loess", "InputError"],
 }
 
 
@@ -60,9 +59,8 @@ def page():
     parts = ["# API\n\nMade from the docstrings by `python docs/make_api.py`."]
     for title, items in SECTIONS.items():
         parts.append(f"## {title}")
-        for item in items:
-            name, item = (item, getattr(nbfast, item)) if isinstance(item, str) else (item.__name__, item)
-            parts += describe(name, item)
+        for name in items:
+            parts += describe(name, getattr(nbfast, name))
     return "\n\n".join(parts) + "\n"
 
 

@@ -7,18 +7,19 @@ and with ``inplace=False`` it returns the table or the model and changes nothing
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 import nbfast
-from nbfast.cells.model import SCTRANSFORM_GENES, CellModel, check_n_variable
+from nbfast.cells.model import SCTRANSFORM_GENES, CellModel
+from nbfast.cells.state import check_n_variable
 from nbfast.cells.writing import variable_gene_columns
+from nbfast.core.arguments import ByCell, Paths, TableLike
 from nbfast.core.errors import InputError
 from nbfast.core.resources import check_dense_size
-from nbfast.data.counts import is_anndata
-from nbfast.data.stored import is_stored
+from nbfast.data.views import is_anndata
 from nbfast.io.formats.anndata_files import open_stored
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ SEURAT_CLIP_DIVISOR = 30
 
 def cell_qc(
     adata: AnnData,
-    metrics: Any = None,
+    metrics: TableLike | Paths | None = None,
     *,
     subset: bool = False,
     inplace: bool = True,
@@ -75,7 +76,7 @@ def cell_cycle(
 
 def regularized_nb(
     adata: AnnData,
-    regressors: Any = None,
+    regressors: ByCell | None = None,
     *,
     n_top_genes: int | None = None,
     clip: float | None = None,
@@ -101,7 +102,7 @@ def sctransform(
     adata: AnnData,
     *,
     n_top_genes: int | None = SCTRANSFORM_GENES,
-    clip: float | str | None = None,
+    clip: float | Literal["seurat"] | None = None,
     center: bool = False,
     subset: bool = False,
     key_added: str = "residuals",
@@ -132,7 +133,7 @@ def sctransform(
     inplace, copy
         See the module.
     options
-        `flavor`, `regressors`, `latent_var`, `batch`, `min_cells`, `layer`, `threads` and `progress`.
+        Those of `nbfast.sctransform`, such as `flavor`, `regressors`, `batch` and `layer`.
     """
     _check(adata, inplace, copy, subset)
     if inplace:
@@ -170,7 +171,7 @@ def _check_residuals(adata: AnnData, layer: str | None, key: str, n_top: int | N
             "adata.raw has other genes than adata, so its residuals do not fit in a layer. Pass "
             "adata.raw.to_adata(), or use inplace=False."
         )
-    if stored is None or not is_stored(stored):
+    if stored is None or not stored.is_stored:
         shape = adata.n_obs, min(n_top or 0, adata.n_vars) if subset else adata.n_vars
         check_dense_size(
             shape, 4, "Pass subset=True to keep only the variable genes, or open the file backed."
@@ -209,7 +210,7 @@ def _store(
     adata.uns[key] = {
         "nbfast": nbfast.__version__,
         "method": f"{model.method} {model.flavor}" if model.flavor else model.method,
-        "regressors": list(model._regressors.columns),
+        "regressors": list(model.state.regressors.columns),
         "regressed_out": model.regressed_out,
         "clip": clip,
         "center": center or bool(model.regressed_out),

@@ -60,7 +60,7 @@ def test_large_blocks_reach_a_cluster_whole(untouched_filters):
     }
     cluster = distributed.LocalCluster(n_workers=1, dashboard_address=None, **local)
     with cluster, distributed.Client(cluster):
-        (found,) = Runner.anywhere(None, False).map("", lambda a, b, _: a + b, [block], 1, block[::-1].copy())
+        (found,) = Runner.of(None, False, True).map("", lambda a, b, _: a + b, [block], 1, block[::-1].copy())
     assert (found == len(block) - 1).all()
 
 

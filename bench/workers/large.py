@@ -28,7 +28,9 @@ def cells(job):
 
 def bulk(job, counts):
     samples = pd.DataFrame({"group": np.resize(["a", "b"], counts.shape[1])})
-    fit = nbfast.deseq(counts, samples, "~ group", gene_axis=0, threads=job["threads"])
+    fit = nbfast.deseq(
+        counts, samples, "~ group", gene_axis=0, threads=job["threads"], client=bool(job["workers"])
+    )
     return float(fit.results()["stat"].abs().sum())
 
 

@@ -33,7 +33,7 @@ def export_results(fit, table, job, counts):
     """Add the dispersion, and mark the genes whose contrast runs away in R, by a rank test of its own."""
     matrix, contrast = fit.design.matrix, resolve_contrast(fit.design, job.get("contrast")).vector
     runaway = np.zeros(len(table), bool)
-    for row in fit._rows[fit._estimates.fell_back]:
+    for row in fit.state.rows[fit.state.estimates.fell_back]:
         nonzero = matrix[counts.iloc[row].to_numpy() > 0]
         runaway[row] = np.linalg.matrix_rank(np.vstack([nonzero, contrast])) > np.linalg.matrix_rank(nonzero)
     return table.assign(dispersion=fit.dispersions["final"], runaway=runaway), None

@@ -1,39 +1,35 @@
-import numpy as np
+from numpy import ndarray
 
 LOG_UNIT: float
 
-def convert_counts(values: np.ndarray, counts_out: np.ndarray) -> bool: ...
-def pack_rows(dense: np.ndarray, rows: np.ndarray, keys_out: np.ndarray) -> None: ...
-def compress(
-    dense: np.ndarray, indptr_out: np.ndarray, indices_out: np.ndarray, data_out: np.ndarray
-) -> None: ...
-def count_nonzeros(dense: np.ndarray, by_row_out: np.ndarray) -> None: ...
+def convert_counts(values: ndarray, counts_out: ndarray) -> bool: ...
+def pack_rows(dense: ndarray, rows: ndarray, keys_out: ndarray) -> None: ...
+def compress(dense: ndarray, indptr_out: ndarray, indices_out: ndarray, data_out: ndarray) -> None: ...
+def count_nonzeros(dense: ndarray, by_row_out: ndarray) -> None: ...
 def summarize(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    genes_out: np.ndarray,
-    squares_out: np.ndarray,
-    cells_out: np.ndarray,
+    indptr: ndarray,
+    indices: ndarray,
+    data: ndarray,
+    genes_out: ndarray,
+    squares_out: ndarray,
+    cells_out: ndarray,
 ) -> None: ...
 def append_cells(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
+    indptr: ndarray,
+    indices: ndarray,
+    data: ndarray,
     first_cell: int,
-    ends: np.ndarray,
-    indices_out: np.ndarray,
-    data_out: np.ndarray,
+    ends: ndarray,
+    indices_out: ndarray,
+    data_out: ndarray,
 ) -> None: ...
-def count_columns(
-    indptr: np.ndarray, indices: np.ndarray, cuts: np.ndarray, sizes_out: np.ndarray
-) -> None: ...
+def count_columns(indptr: ndarray, indices: ndarray, cuts: ndarray, sizes_out: ndarray) -> None: ...
 def transpose(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    data: np.ndarray,
-    cuts: np.ndarray,
-    places: np.ndarray,
-    indices_out: np.ndarray,
-    counts_out: np.ndarray,
+    indptr: ndarray,
+    indices: ndarray,
+    data: ndarray,
+    cuts: ndarray,
+    places: ndarray,
+    indices_out: ndarray,
+    counts_out: ndarray,
 ) -> bool: ...

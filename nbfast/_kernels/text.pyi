@@ -1,5 +1,5 @@
-import numpy as np
+from numpy import ndarray
 
 MOST_BYTES: int
 
-def format_rows(values: np.ndarray, text_out: np.ndarray) -> int: ...
+def format_rows(values: ndarray, text_out: ndarray) -> int: ...

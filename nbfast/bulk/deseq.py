@@ -1,47 +1,53 @@
-"""The analysis of Love, Huber and Anders (2014), step by step."""
+"""Differential expression, from what the user gives to a fit."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
-from nbfast.bulk.dispersion.prior import dispersion_prior
-from nbfast.bulk.dispersion.search import gene_wise_dispersions
-from nbfast.bulk.dispersion.trend import FIT_TYPES, fit_trend
-from nbfast.bulk.estimates import Problem, fit_genes, refit_outliers
 from nbfast.bulk.experiment import prepare
 from nbfast.bulk.fit import DeseqFit
-from nbfast.bulk.outliers import MIN_REPLICATES, OutlierRules
-from nbfast.bulk.shrinkage.normal_prior import fit_with_prior, match_prior
-from nbfast.bulk.usable import usable_genes
+from nbfast.bulk.outliers import MIN_REPLICATES
+from nbfast.bulk.state import Settings
+from nbfast.bulk.steps import fit_experiment
+from nbfast.core.arguments import (
+    Cluster,
+    CountsLike,
+    DesignLike,
+    FactorMethod,
+    FitType,
+    Genes,
+    Numbers,
+    TableLike,
+)
 from nbfast.core.errors import InputError, check_choice, check_flags, check_number
 from nbfast.core.runner import Runner
-from nbfast.design.build import build_design, check_replicates, reduced_design
-from nbfast.design.expanded import expand_design
-from nbfast.fitting.strata import Basis, Strata
+from nbfast.io.inputs import open_counts
+from nbfast.io.sample_sheet import open_table
 
 
 def deseq(
-    counts: Any,
-    samples: Any = None,
-    design: Any = None,
+    counts: CountsLike,
+    samples: TableLike | None = None,
+    design: DesignLike | None = None,
     *,
     reference: Mapping[str, Any] | None = None,
-    reduced: Any = None,
-    size_factors: Any = None,
-    control_genes: Any = None,
-    lengths: Any = None,
-    fit_type: str = "parametric",
+    reduced: DesignLike | None = None,
+    size_factors: FactorMethod | Numbers | None = None,
+    control_genes: Genes | None = None,
+    lengths: Numbers | Literal[False] | None = None,
+    fit_type: FitType = "parametric",
     beta_prior: bool = False,
-    weights: Any = None,
+    weights: Numbers | None = None,
     min_replicates_for_replace: float | None = 7,
     min_mu: float | None = None,
     layer: str | None = None,
-    gene_axis: int | None = None,
+    gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    client: Cluster = None,
 ) -> DeseqFit:
     """Fit DESeq2's model to bulk counts.
 
@@ -85,6 +91,9 @@ def deseq(
         By default all the cores allowed. Results do not depend on it.
     progress
         Whether long work shows a bar. By default it does in a terminal or notebook.
+    client
+        A Dask client whose workers do the work, True for the open one, or False for none. By default the
+        open one is used only for cells that stay on disk or in Dask.
 
     Returns
     -------
@@ -96,14 +105,15 @@ def deseq(
     >>> fit = nbfast.deseq(counts, samples, design="~ batch + condition")
     >>> table = fit.results(("condition", "treated", "control"))
     """
-    min_for_replace = _check_options(design, reduced, fit_type, beta_prior, min_replicates_for_replace)
+    min_for_replace = _check_options(design, fit_type, beta_prior, min_replicates_for_replace)
     if min_mu is not None:
         check_number("min_mu", min_mu, 1e-100, 1e100)
-    runner = Runner.anywhere(threads, progress)
+    runner = Runner.of(threads, progress, client)
+    sheet = open_table(samples, "samples")
     experiment = prepare(
-        counts,
-        samples,
-        Runner.local(threads, progress),
+        open_counts(counts, "sample", sheet, layer, gene_axis),
+        sheet,
+        Runner.of(threads, progress),
         design,
         reduced,
         size_factors=size_factors,
@@ -111,50 +121,16 @@ def deseq(
         lengths=lengths,
         weights=weights,
         min_mu=min_mu,
-        layer=layer,
-        gene_axis=gene_axis,
     )
-    full = build_design(design, experiment.samples, reference)
-    check_replicates(full)
-    null = None if reduced is None else reduced_design(full, reduced, experiment.samples, reference)
-    expanded = expand_design(full) if beta_prior else None
-    matrix = Basis.of(full.matrix).matrix
-    strata = Strata.of(matrix)
-    data, rows = experiment.data, usable_genes(experiment, matrix)
-
-    gene_wise = gene_wise_dispersions(data, rows, strata, runner)
-    trend = fit_trend(gene_wise.base_mean, gene_wise.alpha, fit_type)
-    trend_values = trend(gene_wise.base_mean)
-    prior = dispersion_prior(gene_wise.alpha, trend_values, strata.residual_df)
-
-    problem = Problem(strata, None if null is None else Strata.of(Basis.of(null.matrix).matrix), prior)
-    rules = OutlierRules.of(strata, min_for_replace, len((expanded or full).names), full.is_two_groups)
-    first, outliers = fit_genes(data, rows, gene_wise, trend_values, problem, rules, runner)
-    normal_prior = None if expanded is None else match_prior(first, matrix, expanded)
-    estimates, replaced = refit_outliers(data, rows, first, outliers, rules, trend, problem, runner)
-    if not estimates.base_mean.any():
-        raise InputError(
-            "Every count above 0 is an outlier, so replacing them leaves nothing to test. Check the counts, "
-            "or pass min_replicates_for_replace=None."
-        )
-    shrunken = (
-        None if normal_prior is None else fit_with_prior(replaced, rows, estimates, normal_prior, runner)
-    )
-
-    return DeseqFit(
-        full, null, trend, prior, experiment, replaced, rows, estimates, shrunken, fit_type, threads
-    )
+    settings = Settings(fit_type, min_for_replace, bool(beta_prior))
+    return DeseqFit(fit_experiment(experiment, design, reduced, reference, settings, runner), threads)
 
 
-def _check_options(design: Any, reduced: Any, fit_type: str, beta_prior: bool, min_for_replace: Any) -> float:
+def _check_options(design: Any, fit_type: str, beta_prior: bool, min_for_replace: Any) -> float:
     if design is None:
         raise InputError("deseq needs a design, such as design='~ condition'.")
-    check_choice("fit_type", fit_type, FIT_TYPES)
+    check_choice("fit_type", fit_type, FitType)
     check_flags(beta_prior=beta_prior)
-    if beta_prior and reduced is not None:
-        raise InputError(
-            "The likelihood ratio test cannot use beta_prior. Leave it out, and use results(shrink='normal')."
-        )
     if min_for_replace is None:
         return math.inf
     if not isinstance(min_for_replace, Real) or not float(min_for_replace) >= MIN_REPLICATES:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nbfast.bulk.estimates import Estimates
+from nbfast.bulk.estimates import Effects, Estimates
 from nbfast.bulk.shrinkage.normal_prior import Shrunken
 from nbfast.core.runner import Runner
-from nbfast.fitting.block import Block, Data, dense_rows
+from nbfast.fitting.block import Block, BulkCounts, dense_rows
 from nbfast.fitting.coefficients import (
     FALLBACK_BOUNDS,
     LN2,
@@ -24,18 +24,6 @@ from nbfast.fitting.strata import Strata
 
 # A contrast that the samples cannot estimate has c'(A + ridge)^-1 c of the order of 1 / ridge.
 PROBING_RIDGE = 1e-10
-
-
-class Effects(NamedTuple):
-    """Log2 fold changes and their standard errors."""
-
-    estimate: np.ndarray
-    error: np.ndarray
-    converged: np.ndarray
-
-    def without(self, genes: np.ndarray) -> Effects:
-        """Set some genes' fold changes to 0."""
-        return self._replace(estimate=np.where(genes, 0.0, self.estimate))
 
 
 class Combination(NamedTuple):
@@ -66,7 +54,7 @@ class Combination(NamedTuple):
     def without_errors(self) -> Effects:
         return Effects(_estimate(self.beta, self.contrast), np.full(len(self.beta), np.nan), self.converged)
 
-    def effects(self, data: Data, rows: np.ndarray, alpha: np.ndarray, runner: Runner) -> Effects:
+    def effects(self, data: BulkCounts, rows: np.ndarray, alpha: np.ndarray, runner: Runner) -> Effects:
         by_gene = self.beta, alpha, self.converged
         return data.map(runner, "testing", _effects, rows, by_gene, self.strata, self.method, self.contrast)
 
@@ -90,7 +78,7 @@ def _effects(
 
 
 def without_runaways(
-    data: Data,
+    data: BulkCounts,
     rows: np.ndarray,
     estimates: Estimates,
     effects: Effects,
@@ -153,7 +141,9 @@ def _is_estimable(block: Block, strata: Strata, contrast: np.ndarray, threads: i
     return inference.inverse < 2 * inference.variance
 
 
-def zero_in(data: Data, rows: np.ndarray, detected: np.ndarray, samples: np.ndarray | None) -> np.ndarray:
+def zero_in(
+    data: BulkCounts, rows: np.ndarray, detected: np.ndarray, samples: np.ndarray | None
+) -> np.ndarray:
     """Mark the genes that have no count in any of the samples."""
     is_zero = np.zeros(len(rows), bool)
     if samples is not None:

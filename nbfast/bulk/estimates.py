@@ -12,7 +12,7 @@ from nbfast.bulk.dispersion.search import GeneWise, final_dispersions, gene_wise
 from nbfast.bulk.dispersion.trend import Trend
 from nbfast.bulk.outliers import OutlierRules, Outliers, find_outliers
 from nbfast.core.runner import Runner
-from nbfast.fitting.block import Block, Data, Replacements
+from nbfast.fitting.block import Block, BulkCounts, Replacements
 from nbfast.fitting.coefficients import fit_coefficients, log_likelihood, main_method
 from nbfast.fitting.strata import Strata
 
@@ -40,13 +40,25 @@ class Estimates(NamedTuple):
     max_cooks: np.ndarray  # NaN where it cannot flag the gene
 
 
+class Effects(NamedTuple):
+    """Log2 fold changes and their standard errors."""
+
+    estimate: np.ndarray
+    error: np.ndarray
+    converged: np.ndarray
+
+    def without(self, genes: np.ndarray) -> Effects:
+        """Set some genes' fold changes to 0."""
+        return self._replace(estimate=np.where(genes, 0.0, self.estimate))
+
+
 class _Fitted(NamedTuple):
     estimates: Estimates
     outliers: Outliers
 
 
 def fit_genes(
-    data: Data,
+    data: BulkCounts,
     rows: np.ndarray,
     gene_wise: GeneWise,
     trend: np.ndarray,
@@ -93,7 +105,7 @@ def _fit_block(
 
 
 def refit_outliers(
-    data: Data,
+    data: BulkCounts,
     rows: np.ndarray,
     first: Estimates,
     outliers: Outliers,
@@ -101,7 +113,7 @@ def refit_outliers(
     trend: Trend,
     problem: Problem,
     runner: Runner,
-) -> tuple[Estimates, Data]:
+) -> tuple[Estimates, BulkCounts]:
     """Replace outlying counts and fit their genes again, under the same trend and prior."""
     if not outliers.marked.any():
         return first, data

@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from nbfast.bulk.given import by_gene_and_sample, given_factors, of_samples, offset_factors, read_lengths
-from nbfast.bulk.normalization import METHODS, count_detected, estimate_factors, sample_totals
-from nbfast.core.errors import InputError, check_choice, log
+from nbfast.bulk.normalization import count_detected, estimate_factors, sample_totals
+from nbfast.core.arguments import FactorMethod
+from nbfast.core.errors import InputError, check_choice, either, log, named
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner, split_evenly
-from nbfast.data.compressed import Compressed, to_bulk
-from nbfast.data.counts import N_CELLS, Counts, Labels
+from nbfast.data.compressed import Compressed
+from nbfast.data.counts import N_CELLS, Counts
 from nbfast.data.join import join_sheet
+from nbfast.data.labels import Labels
 from nbfast.design.build import columns_used, design_offset
-from nbfast.fitting.block import MIN_MU, Data
-from nbfast.io.inputs import open_counts, open_table
+from nbfast.fitting.block import MIN_MU, BulkCounts
 
 MAX_SAMPLES = 1_000_000  # A thread's working memory is 384 bytes a sample.
 VALUES_PER_PIECE = 100_000  # Element-wise results are made in pieces that stay in the cache.
@@ -32,7 +33,7 @@ CELL_MIN_MU = 1e-6  # as DESeq2's authors advise for cells
 class Experiment:
     """Checked bulk counts, with how their size factors came about."""
 
-    data: Data
+    data: BulkCounts
     _labels: Labels
     samples: pd.DataFrame
     detected: np.ndarray
@@ -45,14 +46,19 @@ class Experiment:
     def labels(self) -> Labels:
         return _detached(self._labels)
 
+    @property
+    def estimator(self) -> str | None:
+        """The method that estimated the size factors, unless they were given."""
+        return next((name for name in get_args(FactorMethod) if self.factor_method.startswith(name)), None)
+
     def size_factors(self) -> pd.Series | pd.DataFrame:
         if len(self.data.factors) == 1:
             return pd.Series(self.data.factors[0], self.labels.columns, name="size_factor", copy=True)
         return self.labels.frame(self.data.factors.copy())
 
-    def new_matrix(self) -> np.ndarray:
+    def new_matrix(self, value: float = 0) -> np.ndarray:
         check_dense_size(self.data.shape, 8, "Use fewer genes or samples.")
-        return np.zeros(self.data.shape)
+        return np.full(self.data.shape, value) if value else np.zeros(self.data.shape)
 
     def divided(
         self, divisors: np.ndarray, runner: Runner, then: Callable[[np.ndarray], object] | None = None
@@ -71,8 +77,8 @@ class Experiment:
 
 
 def prepare(
-    counts: Any,
-    samples: Any,
+    source: Counts,
+    sheet: pd.DataFrame | None,
     runner: Runner,
     design: Any = None,
     reduced: Any = None,
@@ -82,22 +88,18 @@ def prepare(
     lengths: Any = None,
     weights: Any = None,
     min_mu: float | None = None,
-    layer: str | None = None,
-    gene_axis: int | None = None,
 ) -> Experiment:
-    """Read and check everything, and estimate the size factors unless they are given.
+    """Check everything, and estimate the size factors unless they are given.
 
     The designs say which of the sheet's columns matter, and may have an offset.
     """
-    sheet = open_table(samples, "samples")
-    source = open_counts(counts, "sample", sheet, layer, gene_axis)
     if len(source.labels.columns) > MAX_SAMPLES:
         raise InputError(
             f"There are {len(source.labels.columns):,} samples, and the limit is {MAX_SAMPLES:,}. If they "
             "are cells, sum them with pseudobulk."
         )
     if sheet is None:
-        sheet = pd.DataFrame(index=source.labels.columns) if source.table is None else source.table
+        sheet = source.obs
     else:
         sheet, kept = join_sheet(sheet, source.labels.columns, columns_used(design, reduced))
         if len(kept) < len(source.labels.columns):
@@ -105,7 +107,7 @@ def prepare(
                 of_samples(given, source.labels, kept) for given in (size_factors, lengths, weights)
             )
             source = source.of_columns(kept)
-    labels, values = _detached(source.labels), own_copy(source, runner.threads)
+    labels, values = _detached(source.labels), source.for_bulk(runner.threads)
     detected = count_detected(values)
     if not detected.any():
         raise InputError("Every count is 0. Check the table that was given.")
@@ -126,12 +128,13 @@ def prepare(
     else:
         lengths = by_gene_and_sample(lengths, labels, "lengths")
     if isinstance(size_factors, str):
-        check_choice("size_factors", size_factors, METHODS)
+        check_choice("size_factors", size_factors, FactorMethod)
         factors, method = estimate_factors(values, detected, size_factors, controls, lengths, labels, runner)
     elif controls is not None or lengths is not None:
         raise InputError(
             "Size factors that are given, or an offset, are used as they are, with no control genes and no "
-            "transcript lengths. Leave out control_genes, and pass lengths=False (--no-lengths)."
+            f"transcript lengths. {either('Leave out control_genes, and pass', 'Add')} "
+            f"{named('lengths', False)}."
         )
     else:
         factors = given_factors(np.ones(len(sheet)) if size_factors is None else size_factors, labels)
@@ -141,14 +144,8 @@ def prepare(
     if weights is not None:
         weights = np.broadcast_to(given_factors(weights, labels, "weights"), values.shape)
     annotations = None if source.annotations is None else source.annotations.copy()
-    data = Data(values, factors, weights, min_mu=min_mu)
+    data = BulkCounts(values, factors, weights, min_mu=min_mu)
     return Experiment(data, labels, sheet.copy(), detected, method, controls, lengths, annotations)
-
-
-def own_copy(source: Counts, threads: int) -> np.ndarray | Compressed:
-    """Check and copy counts. Sparse ones stay sparse."""
-    with source.naming_faults():
-        return to_bulk(source.values, threads)
 
 
 def _are_cells(counts: np.ndarray | Compressed, detected: np.ndarray, sheet: pd.DataFrame) -> bool:

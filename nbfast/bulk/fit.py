@@ -2,79 +2,63 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nbfast.bulk.diagnostics import fitted_means, original_distances
 from nbfast.bulk.dispersion.prior import DispersionPrior
-from nbfast.bulk.dispersion.search import is_outlier
 from nbfast.bulk.dispersion.trend import Trend
-from nbfast.bulk.estimates import Estimates
 from nbfast.bulk.experiment import Experiment
-from nbfast.bulk.results import Request, contrast_effects, results_table
-from nbfast.bulk.shrinkage.normal_prior import Shrunken, fit_with_prior, match_prior
+from nbfast.bulk.hypotheses import Request
+from nbfast.bulk.refit import refitted
+from nbfast.bulk.results import contrast_effects, results_table
+from nbfast.bulk.saved_fit import save_fit
+from nbfast.bulk.state import FitState
 from nbfast.bulk.summary import describe_fit
-from nbfast.bulk.transforms import scaling, stabilize
-from nbfast.core.errors import check_flags
+from nbfast.bulk.transforms import scaling
+from nbfast.bulk.transforms.stabilize import new_samples, regularized, stabilized, trend_and_means
+from nbfast.core.arguments import (
+    Alternative,
+    ContrastLike,
+    CountsLike,
+    DesignLike,
+    Genes,
+    Numbers,
+    PathLike,
+    Shrinkage,
+    TestName,
+)
+from nbfast.core.errors import InputError, check_flags
 from nbfast.core.runner import Runner
 from nbfast.design.contrast import resolve_contrast
 from nbfast.design.design import Design
-from nbfast.design.expanded import expand_design
-from nbfast.fitting.block import Data
-from nbfast.fitting.coefficients import mean_counts
-from nbfast.fitting.strata import Basis, Strata
 from nbfast.inference.table import Results
+from nbfast.io.inputs import open_counts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class DeseqFit:
-    """What `deseq` returns. It never changes, and holds its own copy of the counts.
+    """What `deseq` returns. It never changes, and holds its own copy of the counts."""
 
-    Attributes
-    ----------
-    design, reduced
-        The designs, each with `formula`, `names` and `matrix`.
-    trend
-        The dispersion trend, with `kind` and `parameters`. Call it on means.
-    dispersion_prior
-        The prior of log dispersions around the trend, with `variance` and `spread`.
-    """
-
-    design: Design
-    reduced: Design | None
-    trend: Trend
-    dispersion_prior: DispersionPrior
-    _experiment: Experiment
-    _replaced: Data
-    _rows: np.ndarray
-    _estimates: Estimates
-    _shrunken: Shrunken | None
-    _fit_type: str  # as asked for: another design may not need the fall-back that `trend` took
-    _threads: int | None
-    _basis: Basis = field(init=False)
-    _strata: Strata = field(init=False)
-    _normal_fits: dict[bool, Shrunken] = field(default_factory=dict, init=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "_basis", Basis.of(self.design.matrix))
-        object.__setattr__(self, "_strata", Strata.of(self._basis.matrix))
+    state: FitState
+    _threads: int | None = None
 
     def results(
         self,
-        contrast: Any = None,
+        contrast: ContrastLike | None = None,
         *,
         at: Mapping[str, Any] | None = None,
         alpha: float = 0.1,
         lfc_threshold: float = 0,
-        alternative: str = "greaterAbs",
+        alternative: Alternative = "greaterAbs",
         cooks_cutoff: float | bool | None = None,
         independent_filtering: bool = True,
-        shrink: str | None = None,
-        test: str | None = None,
+        shrink: Shrinkage | None = None,
+        test: TestName | None = None,
         use_t: bool = False,
         threads: int | None = None,
     ) -> Results:
@@ -118,95 +102,138 @@ class DeseqFit:
         request = Request(
             alpha, lfc_threshold, alternative, cooks_cutoff, independent_filtering, shrink, test, use_t
         )
-        resolved = resolve_contrast(self.design, contrast, at, self._experiment.samples)
-        return results_table(self, resolved, request, self._runner(threads))
+        resolved = resolve_contrast(self.design, contrast, at, self.state.experiment.samples)
+        return results_table(self.state, resolved, request, self._runner(threads))
+
+    def refit(
+        self,
+        design: DesignLike | None = None,
+        *,
+        samples: pd.DataFrame | Iterable[Any] | None = None,
+        reference: Mapping[str, Any] | None = None,
+        reduced: DesignLike | None = None,
+        threads: int | None = None,
+    ) -> DeseqFit:
+        """Fit the same counts again, with another design or fewer samples, and all other settings kept.
+
+        `samples` is the ids or a mask of those to keep, or a new sheet. With fewer samples, size factors are
+        estimated again, unless they were given. A new `design` has no reduced design unless one is given.
+        """
+        state = refitted(self.state, design, reduced, reference, samples, self._runner(threads))
+        return DeseqFit(state, self._threads)
+
+    @property
+    def design(self) -> Design:
+        """The design that was fitted."""
+        return self.state.design
+
+    @property
+    def reduced(self) -> Design | None:
+        """The reduced design of a likelihood ratio test."""
+        return self.state.reduced
+
+    @property
+    def trend(self) -> Trend:
+        """The dispersion trend, with `kind` and `parameters`. Call it on means."""
+        return self.state.trend
+
+    @property
+    def dispersion_prior(self) -> DispersionPrior:
+        """The prior of log dispersions around the trend, with `variance` and `spread`."""
+        return self.state.prior
 
     @property
     def size_factors(self) -> pd.Series | pd.DataFrame:
         """A factor for each sample, or a table of them when they differ by gene."""
-        return self._experiment.size_factors()
+        return self.state.experiment.size_factors()
 
     @property
     def coefficients(self) -> pd.DataFrame:
         """Log2 coefficients by gene, named as in DESeq2. Each is the fold change that `results` gives it."""
         runner = self._runner(None)
         contrasts = (resolve_contrast(self.design, name) for name in self.design.names)
-        effects = (contrast_effects(self, each, runner, with_errors=False)[0] for each in contrasts)
+        effects = (contrast_effects(self.state, each, runner, with_errors=False)[0] for each in contrasts)
         values = np.column_stack([each.estimate for each in effects])
-        return pd.DataFrame(self._every_gene(values), self._experiment.labels.genes, list(self.design.names))
+        return pd.DataFrame(
+            self.state.every_gene(values), self.state.experiment.labels.genes, list(self.design.names)
+        )
 
     @property
     def dispersions(self) -> pd.DataFrame:
         """By gene: the `gene_wise` estimate, the `trend`, the `final` value, and if it is an `outlier`."""
-        estimates = self._estimates
-        outlier = is_outlier(estimates.gene_wise, estimates.trend, self.dispersion_prior)
-        columns = {"gene_wise": estimates.gene_wise, "trend": estimates.trend, "final": estimates.alpha}
-        table = {name: self._every_gene(values) for name, values in columns.items()}
-        return pd.DataFrame(
-            {**table, "outlier": self._every_gene(outlier, False)}, self._experiment.labels.genes
-        )
+        return self.state.dispersions()
 
     @property
     def base_mean(self) -> pd.Series:
         """Each gene's mean normalized count, after any replacement of outliers."""
-        return pd.Series(self._base_means(), self._experiment.labels.genes, name="baseMean")
+        return pd.Series(self.state.base_means(), self.state.experiment.labels.genes, name="baseMean")
 
     @property
     def replaced(self) -> pd.DataFrame:
         """The outlying counts that were replaced: `gene`, `sample` and the `replacement`."""
-        row, sample, value = self._replaced.replacements or np.empty((3, 0), int)
-        labels = self._experiment.labels
-        return pd.DataFrame(
-            {
-                "gene": labels.genes[row],
-                "sample": labels.columns[sample],
-                "replacement": value.astype(np.int64),
-            }
-        )
+        row, sample, value = self.state.replaced.replacements or np.empty((3, 0), int)
+        labels = self.state.experiment.labels
+        places = {"gene": labels.genes[row], "sample": labels.columns[sample]}
+        return pd.DataFrame({**places, "replacement": value.astype(np.int64)})
 
     @property
     def samples(self) -> pd.DataFrame:
         """The sample sheet, in the order of the counts."""
-        return self._experiment.samples.copy()
+        return self.state.experiment.samples.copy()
 
     @property
     def genes_in_rows(self) -> bool:
         """Whether tables of genes by samples come back with genes in rows, as the counts came in."""
-        return self._experiment.labels.genes_in_rows
+        return self.state.experiment.labels.genes_in_rows
 
     @property
     def size_factor_method(self) -> str:
         """How the size factors came about."""
-        return self._experiment.factor_method
+        return self.state.experiment.factor_method
 
     @property
     def min_mu(self) -> float:
         """The floor under the fitted means."""
-        return self._experiment.data.min_mu
+        return self.state.experiment.data.min_mu
 
     @property
     def beta_prior(self) -> bool:
         """Whether the coefficients were fitted under the 2014 paper's normal prior."""
-        return self._shrunken is not None
+        return self.state.shrunken is not None
 
-    def normalized_counts(self, *, genes: Any = None, threads: int | None = None) -> pd.DataFrame:
+    def normalized_counts(self, *, genes: Genes | None = None, threads: int | None = None) -> pd.DataFrame:
         """Divide the counts by their size factors. `genes` is names or a mask, and by default all."""
-        return scaling.normalized_counts(self._experiment, genes, self._runner(threads))
+        return scaling.normalized_counts(self.state.experiment, genes, self._runner(threads))
+
+    def fitted_means(self) -> pd.DataFrame:
+        """Give each count's mean under the unshrunken coefficients. A gene that was not fitted is NaN."""
+        return fitted_means(self.state)
+
+    def cooks_distances(self, *, threads: int | None = None) -> pd.DataFrame:
+        """Give each count's Cook's distance, before any was replaced. A gene that was not fitted is NaN."""
+        return original_distances(self.state, self._runner(threads))
 
     def fpm(self, *, robust: bool = True, threads: int | None = None) -> pd.DataFrame:
         """Give fragments per million, of library sizes from the size factors if `robust`, else of totals."""
-        return scaling.fpm(self._experiment, robust, self._runner(threads))
+        return scaling.fpm(self.state.experiment, robust, self._runner(threads))
 
-    def fpkm(self, lengths: Any = None, *, robust: bool = True, threads: int | None = None) -> pd.DataFrame:
+    def fpkm(
+        self, lengths: Numbers | None = None, *, robust: bool = True, threads: int | None = None
+    ) -> pd.DataFrame:
         """Give fragments per kilobase and million.
 
         `lengths` has each gene's length in bases. By default they are the average transcript lengths, or the
         annotation `Length` of featureCounts.
         """
-        return scaling.fpkm(self._experiment, lengths, robust, self._runner(threads))
+        return scaling.fpkm(self.state.experiment, lengths, robust, self._runner(threads))
 
     def vst(
-        self, counts: Any = None, *, blind: bool = True, size_factors: Any = None, threads: int | None = None
+        self,
+        counts: CountsLike | None = None,
+        *,
+        blind: bool = True,
+        size_factors: Numbers | None = None,
+        threads: int | None = None,
     ) -> pd.DataFrame:
         """Apply the variance stabilizing transformation, for plots, distances and clustering.
 
@@ -221,59 +248,46 @@ class DeseqFit:
         threads
             By default as for the fit.
         """
-        check_flags(blind=blind)
-        runner = self._runner(threads)
-        target = stabilize.new_samples(self._experiment, counts, size_factors, runner)
-        design = None if blind else self.design
-        return stabilize.stabilized(self._experiment, target, design, self._fit_type, runner)
+        fit, runner = self.state, self._runner(threads)
+        target = self._to_transform(counts, blind, size_factors, runner)
+        return stabilized(
+            fit.experiment, target, None if blind else fit.design, fit.settings.fit_type, runner
+        )
 
     def rlog(
-        self, counts: Any = None, *, blind: bool = True, size_factors: Any = None, threads: int | None = None
+        self,
+        counts: CountsLike | None = None,
+        *,
+        blind: bool = True,
+        size_factors: Numbers | None = None,
+        threads: int | None = None,
     ) -> pd.DataFrame:
         """Apply the regularized logarithm. The arguments are those of `vst`."""
-        check_flags(blind=blind)
-        runner = self._runner(threads)
-        target = stabilize.new_samples(self._experiment, counts, size_factors, runner)
+        fit, runner = self.state, self._runner(threads)
+        target = self._to_transform(counts, blind, size_factors, runner)
         if blind:
-            trend, means = stabilize.trend_and_means(self._experiment, None, self._fit_type, runner)
+            trend, means = trend_and_means(fit.experiment, None, fit.settings.fit_type, runner)
         else:
-            trend, means = self.trend, self._every_gene(self._estimates.base_mean, 0)
-        return stabilize.regularized(self._experiment, target, trend, means, runner)
+            trend, means = fit.trend, fit.every_gene(fit.estimates.base_mean, 0)
+        return regularized(fit.experiment, target, trend, means, runner)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Write the fit to an h5ad file that `nbfast.load` reads."""
-        from nbfast.bulk.saved_fit import save_fit
-
-        save_fit(self, path)
+        save_fit(self.state, path)
 
     def __repr__(self) -> str:
-        return describe_fit(self)
-
-    @property
-    def _n_tested(self) -> int:
-        return len(self.design.names) - (len(self.reduced.names) if self.reduced else 0)
+        return describe_fit(self.state)
 
     def _runner(self, threads: int | None) -> Runner:
-        return Runner.local(self._threads if threads is None else threads)
+        return Runner.of(self._threads if threads is None else threads)
 
-    def _every_gene(self, values: np.ndarray, others: Any = np.nan) -> np.ndarray:
-        column = np.full((len(self._experiment.detected), *values.shape[1:]), others, values.dtype)
-        column[self._rows] = values
-        return column
-
-    def _base_means(self) -> np.ndarray:
-        """A gene with too little weight to be fitted still has a mean, which counts in the filter."""
-        means, experiment = self._every_gene(self._estimates.base_mean, 0), self._experiment
-        if len(self._rows) < np.count_nonzero(experiment.detected):
-            lost = np.setdiff1d(np.flatnonzero(experiment.detected), self._rows)
-            means[lost] = experiment.data.map(Runner(), "means", mean_counts, lost, (), self._strata)
-        return means
-
-    def _with_normal_prior(self, expanded: bool, runner: Runner) -> Shrunken:
-        """Fit under the normal prior once, for all the contrasts that will be asked for."""
-        if expanded not in self._normal_fits:
-            expansion = expand_design(self.design) if expanded or self.design.has_interactions else None
-            prior = match_prior(self._estimates, self._basis.matrix, expansion)
-            data = self._experiment.data
-            self._normal_fits[expanded] = fit_with_prior(data, self._rows, self._estimates, prior, runner)
-        return self._normal_fits[expanded]
+    def _to_transform(self, counts: Any, blind: bool, size_factors: Any, runner: Runner) -> Experiment:
+        check_flags(blind=blind)
+        fitted = self.state.experiment
+        if counts is not None:
+            return new_samples(
+                fitted, open_counts(counts, "sample", like=fitted.labels), size_factors, runner
+            )
+        if size_factors is not None:
+            raise InputError("size_factors is for new counts. The fitted samples keep those of the fit.")
+        return fitted

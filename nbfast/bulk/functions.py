@@ -2,28 +2,30 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
-from nbfast.bulk.dispersion.trend import FIT_TYPES
 from nbfast.bulk.experiment import Experiment, prepare
 from nbfast.bulk.transforms.stabilize import regularized, stabilized, trend_and_means
+from nbfast.core.arguments import CountsLike, DesignLike, FactorMethod, FitType, Genes, Numbers, TableLike
 from nbfast.core.errors import InputError, check_choice, check_flags
 from nbfast.core.runner import Runner
 from nbfast.design.build import build_design
 from nbfast.design.design import Design
 from nbfast.fitting.block import MIN_MU
+from nbfast.io.inputs import open_counts
+from nbfast.io.sample_sheet import open_table
 
 
 def size_factors(
-    counts: Any,
+    counts: CountsLike,
     *,
-    method: str = "ratio",
-    control_genes: Any = None,
-    lengths: Any = None,
+    method: FactorMethod = "ratio",
+    control_genes: Genes | None = None,
+    lengths: Numbers | Literal[False] | None = None,
     layer: str | None = None,
-    gene_axis: int | None = None,
+    gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
 ) -> pd.Series | pd.DataFrame:
     """Estimate each sample's size factor by the median of ratios.
@@ -31,19 +33,18 @@ def size_factors(
     `method` is "ratio", "poscounts" or "total". The other arguments are those of `deseq`. With transcript
     lengths the result is a table shaped like the counts.
     """
-    options = {"control_genes": control_genes, "lengths": lengths, "layer": layer, "gene_axis": gene_axis}
-    return prepare(
-        counts, None, Runner.local(threads), size_factors=method, min_mu=MIN_MU, **options
-    ).size_factors()
+    options = {"size_factors": method, "control_genes": control_genes, "lengths": lengths}
+    source = open_counts(counts, "sample", None, layer, gene_axis)
+    return prepare(source, None, Runner.of(threads), min_mu=MIN_MU, **options).size_factors()
 
 
 def vst(
-    counts: Any,
-    samples: Any = None,
-    design: Any = None,
+    counts: CountsLike,
+    samples: TableLike | None = None,
+    design: DesignLike | None = None,
     *,
     blind: bool = True,
-    fit_type: str = "parametric",
+    fit_type: FitType = "parametric",
     threads: int | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -53,18 +54,18 @@ def vst(
     for `design`. The other arguments, and the `options` `size_factors`, `control_genes`, `lengths`,
     `weights`, `layer` and `gene_axis`, are those of `deseq`. For new samples see `DeseqFit.vst`.
     """
-    runner = Runner.local(threads)
+    runner = Runner.of(threads)
     experiment, built = _prepare(counts, samples, design, blind, fit_type, runner, options)
     return stabilized(experiment, experiment, built, fit_type, runner)
 
 
 def rlog(
-    counts: Any,
-    samples: Any = None,
-    design: Any = None,
+    counts: CountsLike,
+    samples: TableLike | None = None,
+    design: DesignLike | None = None,
     *,
     blind: bool = True,
-    fit_type: str = "parametric",
+    fit_type: FitType = "parametric",
     threads: int | None = None,
     **options: Any,
 ) -> pd.DataFrame:
@@ -72,7 +73,7 @@ def rlog(
 
     The arguments are those of `vst`.
     """
-    runner = Runner.local(threads)
+    runner = Runner.of(threads)
     experiment, built = _prepare(counts, samples, design, blind, fit_type, runner, options)
     return regularized(experiment, experiment, *trend_and_means(experiment, built, fit_type, runner), runner)
 
@@ -82,13 +83,15 @@ def _prepare(
     samples: Any,
     design: Any,
     blind: bool,
-    fit_type: str,
+    fit_type: FitType,
     runner: Runner,
     options: dict[str, Any],
 ) -> tuple[Experiment, Design | None]:
-    check_choice("fit_type", fit_type, FIT_TYPES)
+    check_choice("fit_type", fit_type, FitType)
     check_flags(blind=blind)
     if not blind and design is None:
         raise InputError("blind=False needs the samples and a design, such as design='~ condition'.")
-    experiment = prepare(counts, samples, runner, design, **options)
+    sheet = open_table(samples, "samples")
+    source = open_counts(counts, "sample", sheet, options.pop("layer", None), options.pop("gene_axis", None))
+    experiment = prepare(source, sheet, runner, design, **options)
     return experiment, None if blind else build_design(design, experiment.samples, None)

@@ -11,8 +11,8 @@ import pandas as pd
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.data.compressed import is_sparse
 from nbfast.data.count_table import aligned
-from nbfast.data.counts import Labels
 from nbfast.data.join import join_rows
+from nbfast.data.labels import Labels, line_up
 
 WIDEST_OFFSET = 30  # Sizes that differ 1e13-fold are a logarithm forgotten.
 
@@ -45,8 +45,10 @@ def read_lengths(lengths: pd.DataFrame | None, labels: Labels) -> np.ndarray | N
     return _checked(_numbers(table, "lengths"), labels, "lengths")
 
 
-def offset_factors(offset: np.ndarray) -> np.ndarray:
+def offset_factors(offset: np.ndarray | None) -> np.ndarray | int:
     """Turn an offset into a row of factors around 1, which keeps normalized counts on the counts' scale."""
+    if offset is None:
+        return 1
     if np.ptp(offset) > WIDEST_OFFSET:
         raise InputError(
             f"The formula's offset runs from {offset.min():g} to {offset.max():g}, and is added to the "
@@ -79,8 +81,8 @@ def by_gene_and_sample(given: Any, labels: Labels, argument: str) -> np.ndarray:
         if not labels.columns.isin(given.columns).any() and labels.columns.isin(given.index).any():
             given = given.T
         given = given.iloc[
-            _places(given.index, labels.genes, argument, "gene"),
-            _places(given.columns, labels.columns, argument, "sample"),
+            line_up(given.index, labels.genes, argument, "gene"),
+            line_up(given.columns, labels.columns, argument, "sample"),
         ]
         return _checked(_numbers(given, argument), labels, argument)
     values = _numbers(given, argument)
@@ -96,7 +98,7 @@ def by_gene_and_sample(given: Any, labels: Labels, argument: str) -> np.ndarray:
 def positive_by_gene(given: Any, labels: Labels, argument: str) -> np.ndarray:
     """Return a value for each gene, from a Series by name or a sequence in order."""
     if isinstance(given, pd.Series):
-        given = given.iloc[_places(given.index, labels.genes, argument, "gene")]
+        given = given.iloc[line_up(given.index, labels.genes, argument, "gene")]
     values = _numbers(given, argument)
     if values.shape != labels.genes.shape:
         raise InputError(
@@ -107,18 +109,6 @@ def positive_by_gene(given: Any, labels: Labels, argument: str) -> np.ndarray:
             f"{argument} is missing or not above 0 for {listed(labels.genes[~(values > 0)])}. Fill it in."
         )
     return values
-
-
-def _places(found: pd.Index, wanted: pd.Index, argument: str, unit: str) -> np.ndarray:
-    if found.equals(wanted) or (isinstance(wanted, pd.RangeIndex) and len(found) == len(wanted)):
-        return np.arange(len(wanted))
-    missing = wanted[~wanted.isin(found.drop_duplicates(keep=False))]
-    if len(missing):
-        raise InputError(
-            f"{argument} has no single entry for {counted(len(missing), unit)} of the counts: "
-            f"{listed(missing)}. Give {argument} with the same names as the counts."
-        )
-    return found.get_indexer_for(wanted)
 
 
 def _numbers(given: Any, argument: str) -> np.ndarray:

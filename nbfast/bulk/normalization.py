@@ -10,10 +10,9 @@ from nbfast._kernels import matrices
 from nbfast.core.errors import InputError, counted, listed, log
 from nbfast.core.runner import Runner, split_evenly
 from nbfast.data.compressed import Compressed
-from nbfast.data.counts import Labels
+from nbfast.data.labels import Labels
 from nbfast.fitting.block import dense_rows
 
-METHODS = ("ratio", "poscounts", "total")
 VALUES_PER_PIECE = 500_000
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.model import STATUSES, CellModel, Parameters
-from nbfast.cells.source import Cells
-from nbfast.core.errors import InputError, check_number, counted
+from nbfast.cells.model import CellModel
+from nbfast.cells.state import STATUSES, ModelState, Parameters
+from nbfast.core.errors import InputError, check_number, counted, either
 from nbfast.data.compressed import Compressed
 from nbfast.data.counts import Counts
 from nbfast.data.totals import Totals
@@ -31,7 +30,8 @@ def genes_to_model(totals: Totals, min_cells: float) -> np.ndarray:
         raise InputError(
             f"No gene can be modelled: there {'is' if len(totals.cells) == 1 else 'are'} "
             f"{counted(len(totals.cells), 'cell')}, and the most widespread gene has counts in "
-            f"{totals.gene_cells.max():,}. Check that genes and cells are not swapped, or lower min_cells."
+            f"{totals.gene_cells.max():,}. Check that genes and cells are not swapped"
+            f"{either(', or lower min_cells')}."
         )
     return kept
 
@@ -47,7 +47,7 @@ def poisson_and_theta(
 
 def finished_model(
     name: tuple[str, str | None],
-    cells: Cells,
+    cells: Counts,
     totals: Totals,
     table: pd.DataFrame,
     parameters: Parameters,
@@ -69,12 +69,11 @@ def finished_model(
         "residual_variance": np.maximum(residual_sums[:, 1] - n_cells * residual_mean**2, 0) / (n_cells - 1),
         "status": pd.Categorical.from_codes(np.select(conditions, [1, 2, 3]), STATUSES),
     }
-    annotations = cells.counts.annotations
+    annotations = cells.annotations
     if annotations is not None and annotations.index.equals(cells.labels.genes):
         columns |= {name: column.array for name, column in annotations.items() if name not in columns}
     genes = pd.DataFrame(columns, cells.labels.genes)
     # The model keeps its own counts, and lets go of the user's.
-    own = replace(cells, counts=Counts(None, cells.labels))
-    return CellModel(
-        *name, parameters, genes, table.copy(), totals.cell_umis.copy(), cells.labels, own, threads
-    )
+    own = Counts(cells.values, cells.labels)
+    state = ModelState(*name, parameters, genes, table.copy(), totals.cell_umis.copy(), cells.labels, own)
+    return CellModel(state, threads)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.source import Cells, column_names
-from nbfast.core.errors import InputError, counted, listed
-from nbfast.data.headings import folded, names_groups
+from nbfast.core.errors import InputError, counted, either, listed, named
+from nbfast.data.cell_tables import column_names, columns_for
+from nbfast.data.counts import Counts
 from nbfast.data.totals import Totals
-from nbfast.design.factors import as_factor
-from nbfast.design.levels import FEW_GROUPS, could_be_groups
+from nbfast.design.columns import Sheet
+from nbfast.design.expression import Expression, quoted
+from nbfast.design.formula import parse_formula, sum_of
+from nbfast.design.levels import FEW_GROUPS
+from nbfast.design.variables import Factor
 
 DERIVED: dict[str, Callable[[Totals], np.ndarray]] = {
     "umis": lambda totals: totals.cell_umis.astype(np.float64),
@@ -22,77 +26,96 @@ DERIVED: dict[str, Callable[[Totals], np.ndarray]] = {
     "genes": lambda totals: totals.cell_genes.astype(np.float64),
     "umis_per_gene": lambda totals: totals.cell_umis / totals.cell_genes,
 }
-MANY_VALUES = 100  # More whole numbers, that do not start at 0 or 1, are a count for each cell.
-_MARKED = re.compile(r"([CI])\((.+)\)")
-_COUNTS = re.compile("genes|features?|umis?|reads|counts?|transcripts")
 
 
-def gather(cells: Cells, given: Any, argument: str) -> tuple[pd.DataFrame, list[str]]:
+def gather(cells: Counts, given: Any, argument: str) -> tuple[pd.DataFrame, list[str]]:
     """Return the regressors that are known now, and the names of those to be derived from the counts."""
-    known = cells.counts.table
-    if given is None:
-        return pd.DataFrame(index=cells.labels.columns), []
-    names = column_names(given, known, len(cells.labels.columns))
-    derived = [name for name in names or () if name in DERIVED and (known is None or name not in known)]
+    given = terms_of(given)
+    names = column_names(given, cells.obs)
+    derived = [name for name in names or () if name in DERIVED and name not in cells.obs]
     rest = given if names is None else [name for name in names if name not in derived]
-    return typed(marked_columns(cells, rest, argument)), derived
+    return read_regressors(cells.obs, rest, argument), derived
 
 
-def marked_columns(cells: Cells, given: Any, argument: str) -> pd.DataFrame:
-    """Take a table by cell, in which C(name) and I(name) are headed so and hold the column `name`."""
-    names = column_names(given, cells.counts.table, len(cells.labels.columns))
-    if names is None:
-        return cells.columns(given, argument)
-    obs = () if cells.counts.table is None else cells.counts.table.columns
-    columns = [name if name in obs else unmarked(name)[0] for name in names]
-    return cells.columns(columns, argument).set_axis(names, axis=1)
+def terms_of(given: Any) -> Any:
+    """Take a formula as the list of its terms."""
+    if not (isinstance(given, str) and given.lstrip().startswith("~")):
+        return [] if given is None else given
+    formula = parse_formula(given)
+    if formula.offsets or not formula.has_intercept or any(len(term) > 1 for term in formula.terms):
+        raise InputError(
+            f"For cells a formula is a sum of variables, with an intercept, unlike {formula.text!r}. Compute "
+            "any product as a column."
+        )
+    return [v.name if v.text == quoted(v.name) else v.text for v in formula.variables]
 
 
-def unmarked(heading: str) -> tuple[str, str | None]:
-    """Split "C(lane)" into "lane" and "C"."""
-    match = _MARKED.fullmatch(heading)
-    return (match[2].strip(), match[1]) if match else (heading, None)
+def read_regressors(
+    known: pd.DataFrame, given: Any, argument: str, *, checks: bool = True, is_groups: bool = False
+) -> pd.DataFrame:
+    """Take a table by cell, or named variables of `known`, such as "donor", "C(lane)" or "log(reads)".
 
-
-def typed(table: pd.DataFrame) -> pd.DataFrame:
-    """Make groups of the columns headed C(name), and numbers of I(name). Refuse one that may be either."""
-    return side_by_side(table[[]], *(_typed(str(name), column).to_frame() for name, column in table.items()))
-
-
-def _typed(heading: str, column: pd.Series) -> pd.Series:
-    (name, mark), column = unmarked(heading), column.infer_objects()
-    if mark == "C":
-        return pd.Series(as_factor(column), column.index, name=name)
-    if mark == "I":
-        return as_numbers(column.rename(name))
-    is_number = column.dtype.kind in "iuf"
-    if is_number and not column.hasnans and _may_be_labels(name, column.to_numpy(np.float64)):
-        doubt = f"holds {column.nunique():,} whole numbers that repeat, so it may number groups"
-    elif not is_number and column.nunique() > max(len(column) / 2, FEW_GROUPS):
-        doubt = f"is not numeric, and has {column.nunique():,} levels in {counted(len(column), 'cell')}"
+    Without `checks`, a plain column is taken for what its type says.
+    """
+    if (names := column_names(given, known)) is not None:
+        variables = [variable_of(name, known.columns) for name in names]
+        table = columns_for(known, list(dict.fromkeys(c for v in variables for c in v.columns)), argument)
     else:
-        return column
-    raise InputError(
-        f"The regressor {name!r} {doubt}. Name it 'C({name})' for groups, or 'I({name})' for a quantity."
+        table = columns_for(known, given, argument)
+        # A column that is headed "log(reads)" already holds the logarithm.
+        literal = [heading for heading in table if name_of(variable_of(heading, ())) == heading]
+        variables = [variable_of(heading, literal) for heading in table]
+        table = table.set_axis([variable.columns[0] for variable in variables], axis=1)
+    sheet = Sheet(table.infer_objects(), "cell")
+    return side_by_side(
+        table[[]], *(_read(sheet, v, checks, is_groups).to_frame(name_of(v)) for v in variables)
     )
 
 
-def _may_be_labels(name: str, values: np.ndarray) -> bool:
-    """In enough cells every count of genes or reads repeats, as the number of a group does."""
-    if not could_be_groups(name, values) or _COUNTS.search(folded(name)):
-        return False
-    return bool(names_groups(name) or len(np.unique(values)) <= MANY_VALUES or values.min() in (0, 1))
+def variable_of(name: str, columns: Collection[str]) -> Expression:
+    """Read a name as a formula would, unless it is a column's own or is no call."""
+    if name not in columns and re.fullmatch(r"[\w.]+\(.+\)", name):
+        with suppress(ValueError):
+            (variable,) = parse_formula(name).variables
+            return variable
+    return sum_of([name]).variables[0]
 
 
-def as_numbers(column: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(column if column.dtype.kind != "O" else column.astype(object), errors="coerce")
-    is_text = numbers.isna() & column.notna()
-    if is_text.any():
+def name_of(variable: Expression) -> str:
+    """I(x) is the column x, as C(x) is."""
+    return variable.columns[0] if variable.text == f"I({quoted(variable.columns[0])})" else variable.name
+
+
+def _read(sheet: Sheet, expression: Expression, checks: bool, is_groups: bool) -> pd.Series:
+    if expression.depends_on_all_rows:
         raise InputError(
-            f"{column.name} is {column[is_text].iloc[0]!r} for cell {str(is_text.idxmax())!r}. "
-            "Give plain numbers."
+            f"{expression.text} would mean something else for new cells. Compute it as a column."
         )
-    return numbers.astype(np.int64) if numbers.dtype.kind == "b" else numbers
+    if expression.arithmetic is not None:
+        if is_groups:
+            raise InputError(
+                f"{expression.text} is a quantity, and groups are needed. Name the column alone."
+            )
+        return pd.Series(sheet.covariate(expression)[:, 0], sheet.table.index)
+    column = sheet.filled(expression.name, keeps_text=True)
+    variable = sheet.variable(expression, is_groups=is_groups) if checks else None
+    if expression.is_grouping:
+        return column if column.dtype.kind == "O" else column.astype("category")
+    n_levels = len(variable.levels) if isinstance(variable, Factor) and not is_groups else 0
+    if n_levels > max(len(column) / 2, FEW_GROUPS):
+        raise InputError(
+            f"Column {expression.name!r} has {n_levels:,} levels in {counted(len(column), 'cell')}. Leave it "
+            f"out, or write C({expression.text}) if they are meant as groups."
+        )
+    return column
+
+
+def read_groups(known: pd.DataFrame, given: Any, argument: str) -> pd.DataFrame:
+    """Take one label for each cell."""
+    table = read_regressors(known, given, argument, is_groups=True)
+    if table.shape[1] != 1:
+        raise InputError(f"{named(argument)} has {table.shape[1]} columns. Give one label for each cell.")
+    return table
 
 
 def derive(names: Sequence[str], totals: Totals, cells: pd.Index) -> pd.DataFrame:
@@ -101,7 +124,7 @@ def derive(names: Sequence[str], totals: Totals, cells: pd.Index) -> pd.DataFram
         empty = cells[totals.cell_umis == 0]
         raise InputError(
             f"There are no counts in {counted(len(empty), 'cell')}: {listed(empty)}. Remove empty cells "
-            "first, for instance by keeping those that pass cell_qc."
+            f"first, {either('for instance by keeping those that pass cell_qc', 'with --qc')}."
         )
     return pd.DataFrame({name: DERIVED[name](totals) for name in names}, cells)
 

@@ -7,15 +7,17 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.source import Cells
-from nbfast.core.errors import InputError, counted, listed, log
+from nbfast.core.arguments import Cluster, CountsLike
+from nbfast.core.errors import InputError, counted, either, listed, log
 from nbfast.core.runner import Runner
 from nbfast.data.compressed import Compressed
+from nbfast.data.counts import Counts
+from nbfast.io.inputs import open_counts
 
 # All of these are the authors' values.
 MIN_CELLS = 5
@@ -42,14 +44,15 @@ class _Background:
 
 
 def cell_cycle(
-    counts: Any,
+    counts: CountsLike,
     *,
     s_genes: Iterable[str] | None = None,
     g2m_genes: Iterable[str] | None = None,
     layer: str | None = None,
-    gene_axis: int | None = None,
+    gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    client: Cluster = None,
 ) -> pd.DataFrame:
     """Score each cell's place in the cell cycle, as Mayer et al. (2018) did.
 
@@ -63,7 +66,7 @@ def cell_cycle(
         Raw counts, as for `regularized_nb`. Genes are matched by name or by a column of symbols, in any case.
     s_genes, g2m_genes
         By default the lists of Tirosh et al. (2016), which suit human and mouse.
-    layer, gene_axis, threads, progress
+    layer, gene_axis, threads, progress, client
         As in `deseq`.
 
     Returns
@@ -72,7 +75,8 @@ def cell_cycle(
         By cell: `s_score`, `g2m_score`, their difference `score` (the regressor), and `phase`, which is "S"
         or "G2M" when only that score is above 2, and otherwise "neither".
     """
-    runner, cells = Runner.anywhere(threads, progress), Cells.open(counts, None, layer, gene_axis)
+    cells = open_counts(counts, "cell", None, layer, gene_axis).compressed(threads)
+    runner = Runner.of(threads, progress, client, cells.is_stored)
     lists, species = _gene_lists(s_genes, g2m_genes), _species(cells.labels.genes)
     s, g2m = _score(cells, lists, runner) if len(species) < 2 else _score_apart(cells, species, lists, runner)
     codes = np.select([(s > IN_PHASE) & (g2m <= IN_PHASE), (g2m > IN_PHASE) & (s <= IN_PHASE)], [1, 2])
@@ -82,7 +86,7 @@ def cell_cycle(
     )
 
 
-def _score(cells: Cells, wanted: list[set[str]], runner: Runner) -> np.ndarray:
+def _score(cells: Counts, wanted: list[set[str]], runner: Runner) -> np.ndarray:
     totals = cells.totals(runner)
     rows = np.flatnonzero(totals.gene_cells >= MIN_CELLS)
     lists = _matches(cells, rows, totals.mean, wanted)
@@ -90,7 +94,7 @@ def _score(cells: Cells, wanted: list[set[str]], runner: Runner) -> np.ndarray:
     bins = np.full(len(totals.mean), -1)
     bins[rows] = np.searchsorted(np.unique(np.quantile(log_mean, np.linspace(0, 1, N_QUANTILES))), log_mean)
     backgrounds = [_background(genes[: min(MOST_GENES, *map(len, lists))], bins) for genes in lists]
-    return np.hstack(list(cells.map(runner, "cell cycle", _scores, backgrounds)))
+    return np.hstack(list(cells.map_cells(runner, "cell cycle", _scores, backgrounds)))
 
 
 def _species(genes: pd.Index) -> dict[str, np.ndarray]:
@@ -101,7 +105,7 @@ def _species(genes: pd.Index) -> dict[str, np.ndarray]:
 
 
 def _score_apart(
-    cells: Cells, species: dict[str, np.ndarray], wanted: list[set[str]], runner: Runner
+    cells: Counts, species: dict[str, np.ndarray], wanted: list[set[str]], runner: Runner
 ) -> np.ndarray:
     """Give each cell to the species of most of its UMIs."""
     parts = {name: cells.of_genes(rows) for name, rows in species.items()}
@@ -110,7 +114,7 @@ def _score_apart(
     for number, (name, part) in enumerate(parts.items()):
         own = np.flatnonzero(owner == number)
         try:
-            scores[:, own] = _score(part.subset(own), wanted, runner) if len(own) else 0
+            scores[:, own] = _score(part.of_columns(own), wanted, runner) if len(own) else 0
         except InputError:
             if 2 * len(own) >= len(owner):
                 raise
@@ -133,7 +137,7 @@ def _spelled(names: Iterable[Any]) -> list[str]:
     return [RENAMED.get(name, name) for name in upper]
 
 
-def _matches(cells: Cells, rows: np.ndarray, mean: np.ndarray, lists: list[set[str]]) -> list[np.ndarray]:
+def _matches(cells: Counts, rows: np.ndarray, mean: np.ndarray, lists: list[set[str]]) -> list[np.ndarray]:
     """Find each list's genes, the highest mean first, by whichever names match most."""
     genes = cells.labels.genes
     best: list[np.ndarray] = []
@@ -144,8 +148,8 @@ def _matches(cells: Cells, rows: np.ndarray, mean: np.ndarray, lists: list[set[s
     if not best:
         raise InputError(
             f"No S or no G2/M gene has counts in {MIN_CELLS} cells. The counts' genes are named like "
-            f"{listed(genes[:3])}. Give gene symbols as names or in var['symbol'], or pass s_genes and "
-            "g2m_genes."
+            f"{listed(genes[:3])}. Give gene symbols as names or in var['symbol']"
+            f"{either(', or pass s_genes and g2m_genes')}."
         )
     return best
 
@@ -168,7 +172,7 @@ def _background(genes: np.ndarray, bins: np.ndarray) -> _Background:
     return _Background(genes, n_drawn, pool, np.searchsorted(used, bins[pool]))
 
 
-def _scores(counts: Compressed, _first: int, backgrounds: list[_Background]) -> np.ndarray:
+def _scores(counts: Compressed, _first: int, backgrounds: list[_Background], _threads: int) -> np.ndarray:
     from scipy.sparse import csr_array
 
     logs = replace(counts, data=np.log10(counts.data + 1.0)).to_scipy()

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.covariates import marked_columns, side_by_side, typed
+from nbfast.cells.covariates import read_regressors, side_by_side, terms_of
+from nbfast.cells.model import CellModel
 from nbfast.cells.residuals import Recipe, dense_residuals
-from nbfast.cells.source import Cells
 from nbfast.cells.theta import theta_by_gene
+from nbfast.core.arguments import ByCell, CountsLike, Numbers
 from nbfast.core.errors import InputError
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
-from nbfast.data.compressed import Compressed
+from nbfast.data.cell_tables import columns_for
+from nbfast.data.counts import Counts
+from nbfast.design.encoding import Encoding
 from nbfast.fitting.nodes import Nodes
 from nbfast.fitting.regression import Regression
-from nbfast.fitting.regressors import Regressors, check_rank, encode, learn_encoding
+from nbfast.fitting.regressors import Regressors, check_rank, encode
+from nbfast.io.inputs import open_counts
 
 _OFFSET = "(offset)"
 
@@ -28,7 +32,7 @@ _OFFSET = "(offset)"
 class GlmFit:
     """What `glm` returns. For one gene's counts the tables are Series and the Series are scalars."""
 
-    _cells: Cells
+    _cells: Counts
     _recipe: Recipe
     _names: list[str]
     _converged: np.ndarray
@@ -54,9 +58,9 @@ class GlmFit:
     @property
     def residuals(self) -> Any:
         """The Pearson residuals, oriented like the counts."""
-        check_dense_size(self._counts.shape, 8, "Fit fewer genes at a time.")
+        check_dense_size(self._cells.values.shape, 8, "Fit fewer genes at a time.")
         return self._like_counts(
-            dense_residuals(self._counts, self._recipe, np.dtype(float), Runner(self._threads))
+            dense_residuals(self._cells.values, self._recipe, np.dtype(float), Runner(self._threads))
         )
 
     @property
@@ -65,20 +69,15 @@ class GlmFit:
         from scipy.special import xlogy
 
         mu, alpha = self._means(), np.maximum(self._recipe.alpha, 1e-30)[:, None]
-        y = self._counts.to_scipy().toarray()
+        y = self._cells.values.to_scipy().toarray()
         terms = xlogy(y, y / mu) - (y + 1 / alpha) * (np.log1p(alpha * y) - np.log1p(alpha * mu))
         return self._by_gene(np.maximum(2 * terms.sum(axis=1), 0))
 
     def __repr__(self) -> str:
         return f"GLM with coefficients\n{self.coefficients}"
 
-    @property
-    def _counts(self) -> Compressed:
-        assert isinstance(self._cells.matrix, Compressed)
-        return self._cells.matrix
-
     def _means(self) -> np.ndarray:
-        check_dense_size(self._counts.shape, 8, "Fit fewer genes at a time.")
+        check_dense_size(self._cells.values.shape, 8, "Fit fewer genes at a time.")
         regressors = self._recipe.regressors
         terms = np.vstack([np.ones(regressors.z.shape[1]), regressors.z])[:, : len(regressors.stratum)]
         design = sum(
@@ -96,12 +95,12 @@ class GlmFit:
 
 
 def glm(
-    counts: Any,
-    regressors: Any = None,
+    counts: CountsLike,
+    regressors: ByCell | None = None,
     *,
-    theta: Any = math.inf,
-    offset: Any = None,
-    gene_axis: int | None = None,
+    theta: CellModel | Numbers = math.inf,
+    offset: ByCell | None = None,
+    gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
 ) -> GlmFit:
     """Fit a Poisson or negative binomial GLM with log link to each gene, to its maximum likelihood.
@@ -125,9 +124,9 @@ def glm(
     GlmFit
         With `coefficients`, `fitted`, `residuals`, `deviance` and `converged`.
     """
-    runner, (cells, is_vector) = Runner.local(threads), _open(counts, regressors, gene_axis)
+    runner, (cells, is_vector) = Runner.of(threads), _open(counts, regressors, gene_axis)
     table = _design_table(cells, regressors, offset)
-    encoding = learn_encoding(table)
+    encoding = Encoding.of(table)
     encoded, names = encode(table, encoding), [name for name in encoding.names if name != _OFFSET]
     encoded = encoded if offset is None else encoded.with_fixed(1, 1.0)
     check_rank(encoded, names)
@@ -144,7 +143,7 @@ def glm(
     return GlmFit(cells, recipe, names, converged, is_vector, runner.threads)
 
 
-def theta_ml(counts: Any, mu: Any, *, gene_axis: int | None = None) -> Any:
+def theta_ml(counts: CountsLike, mu: Numbers, *, gene_axis: Literal[0, 1] | None = None) -> Any:
     """Estimate theta at given means as R's ``MASS::theta.ml`` does, stopping after nine Newton steps.
 
     Parameters
@@ -162,52 +161,54 @@ def theta_ml(counts: Any, mu: Any, *, gene_axis: int | None = None) -> Any:
         NaN where a step is undefined, as for a gene without counts.
     """
     cells, is_vector = _open(counts, None, gene_axis)
-    assert isinstance(cells.matrix, Compressed)
     log_means = _log_means(mu, cells, is_vector)
     n_genes, n_cells = log_means.shape
     # Each gene has means of its own, so they enter as the one regressor, with a coefficient fixed at 1.
     table = pd.DataFrame({_OFFSET: np.zeros(n_cells)})
-    blank = encode(table, learn_encoding(table)).with_fixed(1, 1.0)
+    blank = encode(table, Encoding.of(table)).with_fixed(1, 1.0)
     nodes = Nodes.of(blank.stratum, blank.z[:, :n_cells], np.ones(n_cells), 1, math.inf)
     regression = Regression(
         Regressors(nodes.z, blank.stratum, blank.loadings, blank.offset, blank.layout), [nodes]
     )
     theta, one, zero = np.full(n_genes, np.nan), np.ones(1, bool), np.zeros((1, 1))
-    for gene in np.flatnonzero(np.diff(cells.matrix.indptr)):
+    for gene in np.flatnonzero(np.diff(cells.values.indptr)):
         nodes.z[0, :n_cells] = log_means[gene]
-        theta[gene] = regression.theta(cells.matrix[slice(gene, gene + 1)], one, zero, None, 1)[0, 0]
+        theta[gene] = regression.theta(cells.values[slice(gene, gene + 1)], one, zero, None, 1)[0, 0]
     return float(theta[0]) if is_vector else pd.Series(theta, cells.labels.genes, name="theta")
 
 
-def _open(counts: Any, table: Any, gene_axis: int | None) -> tuple[Cells, bool]:
+def _open(counts: Any, table: Any, gene_axis: int | None) -> tuple[Counts, bool]:
     is_vector = np.ndim(counts) == 1 if isinstance(counts, pd.Series | np.ndarray | list | tuple) else False
     if is_vector:
         counts, gene_axis = pd.DataFrame({"y": counts}), 1
-    cells = Cells.open(counts, table if hasattr(table, "shape") else None, None, gene_axis)
-    if not isinstance(cells.matrix, Compressed):
+    cells = open_counts(
+        counts, "cell", table if hasattr(table, "shape") else None, None, gene_axis
+    ).compressed()
+    if cells.is_stored:
         raise InputError("glm and theta_ml take counts in memory. Load them with read_counts.")
     return cells, is_vector
 
 
-def _design_table(cells: Cells, regressors: Any, offset: Any) -> pd.DataFrame:
+def _design_table(cells: Counts, regressors: Any, offset: Any) -> pd.DataFrame:
     """The offset, if any, and then the regressors without a column of ones."""
-    table = marked_columns(cells, [] if regressors is None else regressors, "regressors")
-    table = table if isinstance(regressors, np.ndarray) else typed(table)
+    table = read_regressors(
+        cells.obs, terms_of(regressors), "regressors", checks=not isinstance(regressors, np.ndarray)
+    )
     ones = [name for name, column in table.items() if column.dtype.kind in "iuf" and (column == 1).all()]
     table = table.drop(columns=ones)
     if offset is None:
         return table
-    offsets = cells.columns(offset, "offset")
+    offsets = columns_for(cells.obs, offset, "offset")
     if [dtype.kind in "iuf" for dtype in offsets.dtypes] != [True]:
         raise InputError("offset is not one column of numbers. Give one number for each observation.")
     return side_by_side(offsets.set_axis([_OFFSET], axis=1), table)
 
 
-def _log_means(mu: Any, cells: Cells, is_vector: bool) -> np.ndarray:
+def _log_means(mu: Any, cells: Counts, is_vector: bool) -> np.ndarray:
     labels = cells.labels
     shape = len(labels.genes), len(labels.columns)
     if isinstance(mu, pd.Series) and is_vector:
-        mu = cells.columns(mu, "mu").to_numpy()[:, 0]
+        mu = columns_for(cells.obs, mu, "mu").to_numpy()[:, 0]
     elif isinstance(mu, pd.DataFrame) and not isinstance(labels.genes, pd.RangeIndex):
         by_gene = mu if labels.genes_in_rows else mu.T
         if not (by_gene.index.equals(labels.genes) and by_gene.columns.equals(labels.columns)):

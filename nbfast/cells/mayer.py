@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nbfast.cells.assemble import OwnFit, finished_model, genes_to_model, poisson_and_theta
 from nbfast.cells.covariates import derive, gather, side_by_side
-from nbfast.cells.model import CellModel, Parameters
+from nbfast.cells.model import CellModel
 from nbfast.cells.residuals import scaled_logs
-from nbfast.cells.source import Cells
+from nbfast.cells.state import Parameters
 from nbfast.cells.theta import theta_by_gene
-from nbfast.core.errors import InputError, check_number, counted, log
+from nbfast.core.arguments import ByCell, Cluster, CountsLike, Numbers
+from nbfast.core.errors import InputError, check_number, counted, log, named
 from nbfast.core.runner import Runner
+from nbfast.data.cell_tables import columns_for
 from nbfast.data.compressed import Compressed
+from nbfast.data.counts import Counts
+from nbfast.design.encoding import Encoding
 from nbfast.fitting.regression import Regression
-from nbfast.fitting.regressors import check_rank, encode, learn_encoding
+from nbfast.fitting.regressors import check_rank, encode
+from nbfast.io.inputs import open_counts
 from nbfast.smooth.loess import loess
 
 # All of these are the authors' values.
@@ -36,17 +41,18 @@ class _Final(NamedTuple):
 
 
 def regularized_nb(
-    counts: Any,
-    regressors: Any = None,
+    counts: CountsLike,
+    regressors: ByCell | None = None,
     *,
-    extra_regressors: Any = None,
-    theta: Any = None,
+    extra_regressors: ByCell | None = None,
+    theta: CellModel | Numbers | None = None,
     min_theta: float = 0.01,
     min_cells: float | None = None,
     layer: str | None = None,
-    gene_axis: int | None = None,
+    gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    client: Cluster = None,
 ) -> CellModel:
     """Fit the regularized negative binomial regression of Mayer et al. (2018) to UMI counts.
 
@@ -58,7 +64,7 @@ def regularized_nb(
     regressors
         A DataFrame by cell, used as given, or names of `obs` columns. The names "umis", "log_umi", "genes"
         and "umis_per_gene" are computed from the counts if `obs` lacks them. By default the paper's:
-        ``obs["reads"]`` or else total UMIs, and UMIs per detected gene. "C(name)" and "I(name)" are as in
+        ``obs["reads"]`` or else total UMIs, and UMIs per detected gene. A formula is as in
         `sctransform`. Each gene has its own coefficients, so these are regressed out by the model itself.
     extra_regressors
         More of the same, such as a cell-cycle score or the run, to add to the default.
@@ -68,12 +74,8 @@ def regularized_nb(
         The floor under a regularized theta.
     min_cells
         Genes with counts in fewer cells are not modelled. By default 3 cells or 0.5%, whichever is more.
-    layer, gene_axis, threads, progress
+    layer, gene_axis, threads, progress, client
         As in `deseq`.
-
-    Returns
-    -------
-    CellModel
 
     Examples
     --------
@@ -81,10 +83,9 @@ def regularized_nb(
     >>> residuals = model.residuals(genes=model.variable_genes())
     """
     check_number("min_theta", min_theta, 0)
-    runner = Runner.anywhere(threads, progress)
-    cells = Cells.open(
-        counts, regressors if hasattr(regressors, "shape") else None, layer, gene_axis, threads=runner.threads
-    )
+    by_cell = regressors if hasattr(regressors, "shape") else None
+    cells = open_counts(counts, "cell", by_cell, layer, gene_axis).compressed(threads)
+    runner = Runner.of(threads, progress, client, cells.is_stored)
     known, derived = _requested(cells, regressors, extra_regressors)
     given_theta = theta_by_gene(theta, cells.labels.genes)
 
@@ -96,7 +97,7 @@ def regularized_nb(
         table = side_by_side(derive(derived, totals, known.index), known)
         if regressors is None:
             table, derived = _without_constant_defaults(table, derived)
-        encoding = learn_encoding(table)
+        encoding = Encoding.of(table)
         encoded = encode(table, encoding)
         check_rank(encoded, encoding.names)
         regression = Regression.of(encoded)
@@ -107,7 +108,8 @@ def regularized_nb(
         if lacking.any():
             if theta is not None:
                 log.warning(
-                    f"theta has no value for {counted(int(lacking.sum()), 'gene')}, so theirs is estimated."
+                    f"{named('theta')} has no value for {counted(int(lacking.sum()), 'gene')}, so theirs is "
+                    "estimated."
                 )
             own = genes.map("Poisson fits", poisson_and_theta, regression.cost, (kept, own.beta), regression)
             estimated = regularized_theta(totals.mean[kept], own.theta[kept], min_theta)
@@ -133,7 +135,8 @@ def regularized_theta(mean: np.ndarray, own_theta: np.ndarray, min_theta: float)
         if len(x) < 3 or x.min() == x.max():
             raise InputError(
                 f"Theta is shared among genes of similar mean, and {counted(len(x), 'gene')} with "
-                f"{counted(len(set(x)), 'distinct mean')} are too few. Give more genes, or pass theta."
+                f"{counted(len(set(x)), 'distinct mean')} are too few. Give more genes, or pass "
+                f"{named('theta')}."
             ) from None
         log.warning(
             "Too few genes differ in mean for a local curve of variance, so one curve is fitted to all."
@@ -164,13 +167,13 @@ def _fit_nb(
     return _Final(beta, sums, log_moments)
 
 
-def _requested(cells: Cells, regressors: Any, extra: Any) -> tuple[pd.DataFrame, list[str]]:
+def _requested(cells: Counts, regressors: Any, extra: Any) -> tuple[pd.DataFrame, list[str]]:
     if regressors is not None:
         known, derived = gather(cells, regressors, "regressors")
-    elif cells.counts.table is not None and "reads" in cells.counts.table:
-        known, derived = cells.columns("reads", "regressors"), ["umis_per_gene"]
+    elif "reads" in cells.obs:
+        known, derived = columns_for(cells.obs, "reads", "regressors"), ["umis_per_gene"]
     else:
-        known, derived = pd.DataFrame(index=cells.labels.columns), ["umis", "umis_per_gene"]
+        known, derived = cells.obs[[]], ["umis", "umis_per_gene"]
     more_known, more_derived = gather(cells, extra, "extra_regressors")
     return side_by_side(known, more_known), list(dict.fromkeys(derived + more_derived))
 

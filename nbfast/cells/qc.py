@@ -5,19 +5,20 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.covariates import as_numbers
+from nbfast.cells.covariates import read_groups
 from nbfast.cells.min_genes import choose_min_genes
-from nbfast.cells.source import Cells, as_table, columns_for
-from nbfast.core.errors import InputError, check_number, counted, listed, log
+from nbfast.core.arguments import ByCell, Cluster, CountsLike, Paths, TableLike
+from nbfast.core.errors import InputError, check_number, counted, listed, log, named
 from nbfast.core.runner import Runner
+from nbfast.data.cell_tables import as_table
+from nbfast.data.counts import Counts
 from nbfast.data.join import join_rows
-from nbfast.design.factors import checked_levels
-from nbfast.io.inputs import is_path
+from nbfast.io.inputs import is_path, open_counts
 from nbfast.smooth.loess import loess
 
 METRICS = ("reads", "alignment_rate", "pct_usable_bases", "umis", "genes")
@@ -64,16 +65,17 @@ class Judgement:
 
 
 def cell_qc(
-    counts: Any = None,
-    metrics: Any = None,
+    counts: CountsLike | None = None,
+    metrics: TableLike | Paths | None = None,
     *,
-    run: Any = None,
-    min_genes: float | str = "auto",
+    run: ByCell | None = None,
+    min_genes: float | Literal["auto"] = "auto",
     n_sd: float = 3,
     layer: str | None = None,
-    gene_axis: int | None = None,
+    gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    client: Cluster = None,
 ) -> pd.DataFrame:
     """Judge cells by the seven rules of Mayer et al. (2018), each sequencing run by itself.
 
@@ -94,7 +96,7 @@ def cell_qc(
         any empty droplets or debris, about a third of the other barcodes' lower quartile, and at most 700.
     n_sd
         How many standard deviations from the mean a cell may be.
-    layer, gene_axis, threads, progress
+    layer, gene_axis, threads, progress, client
         As in `deseq`.
 
     Returns
@@ -108,14 +110,17 @@ def cell_qc(
     elif min_genes != "auto":
         raise InputError(f"min_genes is {min_genes!r}. Use 'auto', or a number from 0 up.")
     check_number("n_sd", n_sd, 0, open_ends=True)
-    known = _known_columns(
-        counts, _metrics_table(metrics), layer, gene_axis, Runner.anywhere(threads, progress)
-    )
+    known = _metrics_table(metrics)
+    if counts is not None:
+        cells = open_counts(counts, "cell", known, layer, gene_axis).compressed(threads)
+        known = _known_columns(cells, known, Runner.of(threads, progress, client, cells.is_stored))
+    elif known is None:
+        raise InputError("cell_qc needs counts, metrics or both.")
     table = pd.DataFrame({name: _numbers(known[name]) for name in METRICS if name in known}, known.index)
     if table.columns.empty:
         raise InputError(f"metrics has the columns {listed(known.columns, 20)}. Name some {listed(METRICS)}.")
     if run is not None:
-        table["run"] = _runs(known, run)
+        table["run"] = read_groups(known, run, "run").iloc[:, 0].array
     if "genes" in table:
         table["min_genes"] = _chosen_limits(table) if isinstance(min_genes, str) else max(min_genes, 1)
     table.attrs = {"min_genes": min_genes, "n_sd": n_sd}
@@ -132,7 +137,7 @@ def cell_qc(
         lacking = listed(name for name in METRICS if name not in table)
         log.warning(f"Skipped QC rules {', '.join(map(str, skipped))}, for lack of {lacking}.")
     if not table["keep"].any():
-        log.warning("No cell passes QC. Check the counts, and any min_genes (--min-genes) that you set.")
+        log.warning(f"No cell passes QC. Check the counts, and any {named('min_genes')} that you set.")
     return table
 
 
@@ -150,7 +155,7 @@ def _chosen_limits(qc: pd.DataFrame) -> np.ndarray:
             run = f" of run {str(qc['run'].iloc[cells[0]])!r}" if "run" in qc else ""
             log.warning(
                 f"{n_below:,} of the {counted(len(cells), 'barcode')}{run} have under {limit} genes, and are "
-                "taken for empty droplets. If they are cells, set min_genes (--min-genes)."
+                f"taken for empty droplets. If they are cells, set {named('min_genes')}."
             )
     return limits
 
@@ -219,37 +224,22 @@ def _metrics_table(metrics: Any) -> pd.DataFrame | None:
     return as_table(table.rename(columns=spelled), "metrics")
 
 
-def _known_columns(
-    counts: Any, metrics: pd.DataFrame | None, layer: str | None, gene_axis: int | None, runner: Runner
-) -> pd.DataFrame:
+def _known_columns(cells: Counts, metrics: pd.DataFrame | None, runner: Runner) -> pd.DataFrame:
     """Gather what `obs`, the counts and the metrics say of each cell, the later outranking the earlier."""
-    if counts is None:
-        if metrics is None:
-            raise InputError("cell_qc needs counts, metrics or both.")
-        return metrics
-    cells = Cells.open(counts, metrics, layer, gene_axis, threads=runner.threads)
-    names, obs = cells.labels.columns, cells.counts.table
+    names, totals = cells.labels.columns, cells.totals(runner)
     given = {} if metrics is None else join_rows(metrics, names, what="metrics", unit="cell")
-    totals = cells.totals(runner)
-    columns = {} if obs is None else {name: column.array for name, column in obs.items()}
+    columns = {name: column.array for name, column in cells.obs.items()}
     columns |= {"umis": totals.cell_umis, "genes": totals.cell_genes}
     return pd.DataFrame(columns | {name: column.array for name, column in given.items()}, names)
 
 
 def _numbers(column: pd.Series) -> np.ndarray:
-    numbers = as_numbers(column)
-    return numbers.to_numpy(np.float64, na_value=np.nan) if numbers.hasnans else np.array(numbers.tolist())
-
-
-def _runs(known: pd.DataFrame, run: Any) -> Any:
-    table = columns_for(known.index, known, run, "run")
-    if table.shape[1] != 1:
-        raise InputError(f"run has {table.shape[1]} columns. Give one label for each cell.")
-    labels = table.iloc[:, 0]
-    if labels.hasnans:
-        missing = labels.index[labels.isna()]
+    numbers = pd.to_numeric(column if column.dtype.kind != "O" else column.astype(object), errors="coerce")
+    if (is_text := numbers.isna() & column.notna()).any():
         raise InputError(
-            f"run is missing for {counted(len(missing), 'cell')}: {listed(missing)}. Fill it in."
+            f"{column.name} is {column[is_text].iloc[0]!r} for cell {str(is_text.idxmax())!r}. Give plain "
+            "numbers."
         )
-    checked_levels(labels, "run")
-    return labels.array
+    return (
+        numbers.to_numpy(np.float64, na_value=np.nan) if numbers.hasnans else np.array(numbers.tolist()) + 0
+    )

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from nbfast.core.runner import split_evenly
+from nbfast.cells.residuals import Recipe, cached_pieces
 from nbfast.data.by_gene import ByGene
 from nbfast.data.compressed import Compressed
-from nbfast.fitting.regressors import Encoding, cholesky, encode
+from nbfast.design.encoding import Encoding
+from nbfast.design.rank import cholesky
 
-if TYPE_CHECKING:
-    from nbfast.cells.residuals import Recipe
-
-VALUES_PER_PIECE = 250_000  # Stays in the cache.
 COST_PER_CELL = 0.1  # A residual is about ten times cheaper than fitting a non-zero count.
 
 
@@ -27,22 +24,6 @@ class RegressedOut(NamedTuple):
     coefficients: np.ndarray
 
 
-@dataclass(frozen=True, eq=False)
-class LinearPart:
-    """The thin product design @ coefficients.T, of cells by genes, that is taken from residuals."""
-
-    design: Any
-    coefficients: np.ndarray
-
-    def cells(self, first: int, n_cells: int) -> LinearPart:
-        return replace(self, design=self.design[first : first + n_cells])
-
-    def subtract(self, genes: slice, values: np.ndarray) -> None:
-        coefficients = self.coefficients[genes]
-        for piece in _pieces(*values.shape):
-            values[piece] -= (self.design @ coefficients[piece].T).T
-
-
 def design_of(table: pd.DataFrame, encoding: Encoding) -> Any:
     """Give a row for each cell: 1, the whitened numbers, and a mark for each factor's level but the first.
 
@@ -50,7 +31,7 @@ def design_of(table: pd.DataFrame, encoding: Encoding) -> Any:
     """
     from scipy.sparse import csr_array, hstack, identity
 
-    numbers = np.column_stack([np.ones(len(table)), encode(table, encoding).z[:, : len(table)].T])
+    numbers = np.column_stack([np.ones(len(table)), encoding.z(table).T])
     marks = [
         identity(len(levels), format="csr")[:, 1:][encoding.codes(name, table)]
         for name, levels in encoding.factors.items()
@@ -82,12 +63,8 @@ def _products(
 ) -> np.ndarray:
     rows, sums = np.flatnonzero(is_modelled), np.zeros((len(beta), design.shape[1]))
     recipe = replace(recipe, rows=rows, beta=beta[rows], alpha=alpha[rows], log_moments=log_moments[rows])
-    for piece in _pieces(len(rows), design.shape[0]):
+    for piece in cached_pieces(len(rows), design.shape[0]):
         values = np.zeros((piece.stop - piece.start, design.shape[0]))
         recipe.write(counts, piece, values, None, threads)
         sums[rows[piece]] = (design.T @ values.T).T
     return sums
-
-
-def _pieces(n_genes: int, n_cells: int) -> list[slice]:
-    return split_evenly(n_genes, VALUES_PER_PIECE // n_cells)

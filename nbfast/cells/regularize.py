@@ -10,12 +10,12 @@ import pandas as pd
 from nbfast.cells.assemble import OwnFit
 from nbfast.core.errors import InputError
 from nbfast.smooth.kernel import gaussian_smooth, sheather_jones
+from nbfast.smooth.order import MAD_TO_SD
 
 # All of these are sctransform's values.
 MIN_THETA = 1e-7
 OUTLIER_SCORE = 10
 BANDWIDTH_FACTOR = 3
-MAD_TO_SD = 1.4826
 EPSILON = 2.0**-52
 
 FULL_BIN = 20  # genes: enough for a share to mean something

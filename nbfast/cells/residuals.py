@@ -10,43 +10,51 @@ from typing import Any
 import numpy as np
 
 from nbfast._kernels import kernels
-from nbfast.cells.regress_out import LinearPart
 from nbfast.core.errors import InputError
 from nbfast.core.runner import Runner, split, split_evenly
 from nbfast.data.compressed import MAX_COUNT, Compressed, compress, narrowed
-from nbfast.data.counts import Counts, Labels
+from nbfast.data.counts import Counts
+from nbfast.data.labels import Labels
 from nbfast.data.stored import Chunk, StoredCells
 from nbfast.fitting.regressors import Regressors
 
 VALUES_PER_BLOCK = 8_000_000  # About 10 ms
-CORRECTED_PER_BLOCK = 250_000  # Stays in the cache until it is compressed.
+RESIDUALS_PER_PIECE = 250_000  # They stay in the cache until they are compressed or summed.
 VALUES_PER_LAZY_CHUNK = 16_000_000  # 64 MB as float32
 
 
 @dataclass(frozen=True, eq=False)
+class LinearPart:
+    """The thin product design @ coefficients.T, of cells by genes, that is taken from residuals."""
+
+    design: Any
+    coefficients: np.ndarray
+
+    def cells(self, first: int, n_cells: int) -> LinearPart:
+        return replace(self, design=self.design[first : first + n_cells])
+
+    def subtract(self, genes: slice, values: np.ndarray) -> None:
+        coefficients = self.coefficients[genes]
+        for piece in cached_pieces(*values.shape):
+            values[piece] -= (self.design @ coefficients[piece].T).T
+
+
+def cached_pieces(n_genes: int, n_cells: int) -> list[slice]:
+    return split_evenly(n_genes, RESIDUALS_PER_PIECE // n_cells)
+
+
+@dataclass(frozen=True, eq=False)
 class Recipe:
-    """All that is needed to turn some genes' counts into residuals, with an entry for each of the genes.
+    """All that is needed to turn some genes' counts into residuals, with an entry for each of the genes."""
 
-    Attributes
-    ----------
-    rows
-        The genes' rows in the counts.
-    beta, alpha
-        NaN for a gene without a fit.
-    log_moments
-        The mean and SD of log10(y + 1) for a gene whose fit failed, and NaN for the others.
-    linear_part
-        What is regressed out after the clip, if anything.
-    """
-
-    rows: np.ndarray
-    beta: np.ndarray
+    rows: np.ndarray  # in the counts
+    beta: np.ndarray  # NaN for a gene without a fit
     alpha: np.ndarray
-    log_moments: np.ndarray
+    log_moments: np.ndarray  # the mean and SD of log10(y + 1) for a gene whose fit failed, else NaN
     regressors: Regressors
     min_variance: float
     clip: float
-    linear_part: LinearPart | None = None
+    linear_part: LinearPart | None = None  # what is regressed out after the clip
 
     def for_chunk(self, chunk: Chunk) -> Recipe:
         cells = chunk.first, chunk.n_cells
@@ -165,7 +173,7 @@ def corrected_counts(
         indptr, indices, data = compress(values)
         return np.diff(indptr), indices, np.minimum(data, MAX_COUNT).astype(np.int32)
 
-    blocks = split_evenly(len(modelled), CORRECTED_PER_BLOCK // n_cells)
+    blocks = cached_pieces(len(modelled), n_cells)
     parts = zip(*Runner(threads).map("correcting", correct, blocks, len(blocks)), strict=True)
     lengths[modelled + 1], indices, data = map(np.concatenate, parts)
     return Compressed(narrowed(np.cumsum(lengths)), indices, data, n_cells)

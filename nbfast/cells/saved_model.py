@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import os
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from nbfast.cells.model import CellModel, Parameters
 from nbfast.cells.regress_out import RegressedOut
-from nbfast.cells.source import Cells
+from nbfast.cells.state import ModelState, Parameters
+from nbfast.core.arguments import PathLike
 from nbfast.core.errors import InputError
-from nbfast.core.files import PathLike
 from nbfast.data.compressed import Compressed
 from nbfast.data.counts import Counts
+from nbfast.data.labels import Labels
 from nbfast.data.stored import Element, StoredCells
-from nbfast.fitting.regressors import Encoding
-from nbfast.store.container import Saved, pack_table, unpack_table, write_saved
+from nbfast.design.encoding import Encoding
+from nbfast.store.container import write_saved
+from nbfast.store.json_forms import pack_table, unpack_table
+from nbfast.store.schema import Saved
 
-KIND = "cells"
 
-
-def save_model(model: CellModel, path: PathLike) -> None:
-    parameters, encoding = model._parameters, model._parameters.encoding
-    matrix = None if model._cells is None else model._cells.matrix
-    numbers = model._genes.select_dtypes("float")
+def save_model(model: ModelState, path: PathLike) -> None:
+    parameters, encoding = model.parameters, model.parameters.encoding
+    matrix = None if model.counts is None else model.counts.values
+    numbers = model.genes.select_dtypes("float")
     settings: dict[str, Any] = {
         "method": [model.method, model.flavor],
         "levels": list(encoding.levels.items()),
@@ -34,20 +35,22 @@ def save_model(model: CellModel, path: PathLike) -> None:
         "min_variance": parameters.min_variance,
         "clip": parameters.clip,
         "n_theta_given": parameters.n_theta_given,
-        "genes": pack_table(model._genes),
-        "regressors": pack_table(model._regressors),
+        "genes": pack_table(model.genes),
+        "regressors": pack_table(model.regressors),
+        "regressed_levels": None,
+        "stored": None,
     }
     arrays: dict[str, np.ndarray | None] = {
-        "centre": encoding.centre,
+        "mean": encoding.mean,
         "scale": encoding.scale,
         "beta": parameters.beta,
         "log_moments": parameters.log_moments,
-        "depth": model._depth,
+        "depth": model.depth,
     }
     if parameters.regressed_out is not None:
         unwanted, arrays["regressed_coefficients"] = parameters.regressed_out
         settings["regressed_levels"] = list(unwanted.levels.items())
-        arrays |= {"regressed_centre": unwanted.centre, "regressed_scale": unwanted.scale}
+        arrays |= {"regressed_mean": unwanted.mean, "regressed_scale": unwanted.scale}
     if isinstance(matrix, StoredCells) and isinstance(element := matrix.source, Element):
         if Path(os.path.realpath(Path(path).expanduser())) == element.path:
             raise InputError(f"{path} holds the counts that this model reads. Save it under another name.")
@@ -55,63 +58,53 @@ def save_model(model: CellModel, path: PathLike) -> None:
         arrays |= {"chunk_ends": np.array([span.stop for span in matrix.spans], np.int64)}
         arrays |= {"stored_cells": matrix.cells, "stored_genes": matrix.genes}
     counts = matrix if isinstance(matrix, Compressed) else None
-    write_saved(path, Saved(KIND, model._labels, counts, settings, arrays), numbers)
+    write_saved(path, Saved("cells", model.labels, counts, settings, arrays), numbers)
 
 
-def restore_model(saved: Saved) -> CellModel:
-    settings, labels = saved.settings, saved.labels
-    n_genes, genes = len(labels.genes), unpack_table(settings["genes"], labels.genes)
-    encoding, regressed_out = _encoding(saved, "", settings["batch"]), None
-    if "regressed_levels" in settings:
+def restore_model(saved: Saved) -> ModelState:
+    settings, labels, regressed_out = saved.settings, saved.labels, None
+    encoding = _encoding(saved, "", settings["batch"])
+    sizes = {"coefficients": len(encoding.names), "numeric": len(encoding.numeric)}
+    if settings["regressed_levels"] is not None:
         unwanted = _encoding(saved, "regressed_", None)
-        coefficients = saved.array("regressed_coefficients", np.float64, n_genes, len(unwanted.names))
-        regressed_out = RegressedOut(unwanted, coefficients)
-    # Format 1 shows only whether every theta was given.
-    is_all_given = settings["method"][0] == "mayer" and genes["raw_theta"].isna().all()
+        regressed_out = RegressedOut(unwanted, saved.arrays["regressed_coefficients"])
+        sizes |= {"regressed": len(unwanted.names), "regressed_numeric": len(unwanted.numeric)}
+    if settings["stored"] is not None:
+        sizes["all_cells"], sizes["all_genes"] = settings["stored"][2]
+    arrays = saved.checked(**sizes)
     parameters = Parameters(
         encoding,
         tuple(settings["derived"]),
-        saved.array("beta", np.float64, n_genes, len(encoding.names)),
-        saved.array("log_moments", np.float64, n_genes, 2),
+        arrays["beta"],
+        arrays["log_moments"],
         float(settings["min_variance"]),
         float(settings["clip"]),
         regressed_out,
-        int(settings.get("n_theta_given", genes["theta"].count() if is_all_given else 0)),
+        int(settings["n_theta_given"]),
     )
-    matrix = _stored_cells(saved) if "stored" in settings else saved.counts
+    matrix = saved.counts if settings["stored"] is None else _stored_cells(settings["stored"], arrays, labels)
     if isinstance(matrix, np.ndarray):
         raise ValueError("a model's counts are sparse")
-    method, flavor = settings["method"]
-    return CellModel(
-        method,
-        flavor,
-        parameters,
-        genes,
-        unpack_table(settings["regressors"], labels.columns),
-        saved.array("depth", np.int64, len(labels.columns)),
-        labels,
-        None if matrix is None else Cells(matrix, Counts(None, labels)),
-    )
+    genes = unpack_table(settings["genes"], labels.genes)
+    regressors = unpack_table(settings["regressors"], labels.columns)
+    (method, flavor), counts = settings["method"], None if matrix is None else Counts(matrix, labels)
+    return ModelState(method, flavor, parameters, genes, regressors, arrays["depth"], labels, counts)
 
 
 def _encoding(saved: Saved, prefix: str, batch: str | None) -> Encoding:
-    found = saved.settings[f"{prefix}levels"]
-    levels = {name: None if names is None else tuple(names) for name, names in found}
-    n_numeric = list(levels.values()).count(None)
-    centre = saved.array(f"{prefix}centre", np.float64, n_numeric)
-    return Encoding(levels, batch, centre, saved.array(f"{prefix}scale", np.float64, n_numeric, n_numeric))
+    levels = {
+        name: None if names is None else tuple(names) for name, names in saved.settings[f"{prefix}levels"]
+    }
+    return Encoding(levels, batch, saved.arrays[f"{prefix}mean"], saved.arrays[f"{prefix}scale"])
 
 
-def _stored_cells(saved: Saved) -> StoredCells:
-    path, key, (n_cells, n_genes), stamp = saved.settings["stored"]
-    ends = saved.positions("chunk_ends", n_cells + 1).tolist()
-    cells, genes = (
-        saved.positions(name, size) if name in saved.arrays else None
-        for name, size in (("stored_cells", n_cells), ("stored_genes", n_genes))
+def _stored_cells(record: list[Any], arrays: dict[str, Any], labels: Labels) -> StoredCells:
+    (path, key, shape, stamp), genes = record, arrays["stored_genes"]
+    spans = [slice(*pair) for pair in pairwise([0, *arrays["chunk_ends"].tolist()])]
+    stored = StoredCells(
+        Element(Path(path), key, tuple(shape), tuple(stamp)), spans, arrays["stored_cells"], genes
     )
-    spans = [slice(*pair) for pair in zip([0, *ends], ends, strict=False)]
-    stored = StoredCells(Element(Path(path), key, (n_cells, n_genes), tuple(stamp)), spans, cells, genes)
-    shape = n_genes if genes is None else len(genes), sum(chunk.n_cells for chunk in stored.chunks())
-    if shape != (len(saved.labels.genes), len(saved.labels.columns)):
+    found = shape[1] if genes is None else len(genes), sum(chunk.n_cells for chunk in stored.chunks())
+    if found != (len(labels.genes), len(labels.columns)):
         raise ValueError("the record of where the counts are does not match the model")
     return stored

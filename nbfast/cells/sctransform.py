@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from nbfast.cells.assemble import OwnFit, finished_model, genes_to_model, poisson_and_theta
-from nbfast.cells.covariates import derive, gather, marked_columns, side_by_side, unmarked
+from nbfast.cells.covariates import derive, gather, read_groups, side_by_side
 from nbfast.cells.gamma_poisson import fit_gamma_poisson
-from nbfast.cells.model import CellModel, Parameters
+from nbfast.cells.model import CellModel
 from nbfast.cells.regress_out import RegressedOut, design_of, least_squares
 from nbfast.cells.regularize import are_rare, regularize
 from nbfast.cells.residuals import Recipe
-from nbfast.cells.source import Cells
+from nbfast.cells.state import Parameters
+from nbfast.core.arguments import ByCell, Cluster, CountsLike, Flavor
 from nbfast.core.errors import InputError, check_choice
 from nbfast.core.runner import Runner
 from nbfast.data.by_gene import ByGene
 from nbfast.data.compressed import Compressed
 from nbfast.data.totals import Totals
+from nbfast.design.encoding import Encoding
 from nbfast.fitting.regression import Regression
-from nbfast.fitting.regressors import Encoding, check_rank, encode, learn_encoding
+from nbfast.fitting.regressors import check_rank, encode
+from nbfast.io.inputs import open_counts
 
 # All of these are sctransform's values.
 DEPTH, DEPTH_COLUMN = "log_umi", 1
@@ -36,17 +39,18 @@ LEVEL_RIDGE = 1.0
 
 
 def sctransform(
-    counts: Any,
+    counts: CountsLike,
     *,
-    flavor: str = "v2",
-    regressors: Any = None,
-    latent_var: Any = None,
-    batch: Any = None,
+    flavor: Flavor = "v2",
+    regressors: ByCell | None = None,
+    latent_var: ByCell | None = None,
+    batch: ByCell | None = None,
     min_cells: float = 5,
     layer: str | None = None,
-    gene_axis: int | None = None,
+    gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    client: Cluster = None,
 ) -> CellModel:
     """Fit sctransform to UMI counts. Nothing is sampled, so no seed or order of cells matters.
 
@@ -58,8 +62,8 @@ def sctransform(
         "v2", as in Seurat 5, or "v1".
     regressors
         What to regress out, as Seurat's ``vars.to.regress`` does: each gene's clipped residuals lose their
-        least-squares fit, and so their mean. A DataFrame by cell, or names of `obs` columns. For whole
-        numbers that repeat, name the column "C(name)" if they are groups and "I(name)" if a quantity.
+        least-squares fit, and so their mean. A DataFrame by cell, names of `obs` columns, or a sum of them as
+        a formula, such as ``"~ C(lane) + log(reads)"``. Columns are read by the rules of `deseq`'s formulas.
     latent_var
         The same, but to go in the model beside log10 of total UMIs, as in R's ``vst``. Their coefficients are
         shared among genes of similar mean, so a gene's own dependence on them stays in its residuals.
@@ -67,25 +71,21 @@ def sctransform(
         A label for each cell, or the name of an `obs` column. Each batch gets its own coefficients.
     min_cells
         Genes with counts in fewer cells are not modelled.
-    layer, gene_axis, threads, progress
+    layer, gene_axis, threads, progress, client
         As in `deseq`.
-
-    Returns
-    -------
-    CellModel
 
     Examples
     --------
     >>> model = nbfast.sctransform(adata)
     >>> residuals = model.residuals(genes=model.variable_genes(3000))
     """
-    check_choice("flavor", flavor, ("v1", "v2"))
-    runner = Runner.anywhere(threads, progress)
+    check_choice("flavor", flavor, Flavor)
     by_cell = next((given for given in (regressors, latent_var, batch) if hasattr(given, "shape")), None)
-    cells = Cells.open(counts, by_cell, layer, gene_axis, threads=runner.threads)
+    cells = open_counts(counts, "cell", by_cell, layer, gene_axis).compressed(threads)
+    runner = Runner.of(threads, progress, client, cells.is_stored)
     known, derived = gather(cells, latent_var, "latent_var")
     unwanted, unwanted_derived = gather(cells, regressors, "regressors")
-    batches = _batch_column(cells, batch)
+    batches = known[[]] if batch is None else read_groups(cells.obs, batch, "batch")
     derived = list(dict.fromkeys([DEPTH, *derived]))
 
     with cells.by_gene(runner) as genes:
@@ -97,7 +97,7 @@ def sctransform(
                 f"Every cell has {totals.cell_umis[0]:,} UMIs, so no slope of depth can be fitted. Use "
                 "flavor='v2' without batch, which fixes the slope, or regularized_nb."
             )
-        encoding = learn_encoding(table, next(iter(batches), None))
+        encoding = Encoding.of(table, next(iter(batches), None))
         regression = Regression.of(encode(table, encoding))
         unwanted = side_by_side(derive(unwanted_derived, totals, known.index), unwanted)
         table, unwanted_encoding = _with_unwanted(table, unwanted, encoding.batch)
@@ -136,25 +136,13 @@ def sctransform(
     )
 
 
-def _batch_column(cells: Cells, batch: Any) -> pd.DataFrame:
-    if batch is None:
-        return pd.DataFrame(index=cells.labels.columns)
-    column = marked_columns(cells, batch, "batch")
-    if column.shape[1] != 1:
-        raise InputError(f"batch has {column.shape[1]} columns. Give one label for each cell.")
-    name, mark = unmarked(column.columns[0])
-    if mark == "I":
-        raise InputError(f"batch is 'I({name})', a quantity, but batches are groups. Name it {name!r}.")
-    return column.set_axis([name], axis=1)
-
-
 def _with_unwanted(
     table: pd.DataFrame, unwanted: pd.DataFrame, batch: str | None
 ) -> tuple[pd.DataFrame, Encoding | None]:
     """Check what is to be regressed out, and add it to the model's regressors, which it may repeat."""
     if unwanted.columns.empty:
         return table, None
-    encoding = learn_encoding(unwanted)
+    encoding = Encoding.of(unwanted)
     check_rank(encode(unwanted, encoding), encoding.names)
     repeats = [name for name in unwanted if name in table and np.array_equal(table[name], unwanted[name])]
     table = side_by_side(table, unwanted.drop(columns=repeats))

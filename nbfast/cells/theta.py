@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.cells.model import CellModel
-from nbfast.core.errors import InputError, listed
+from nbfast.core.errors import InputError, listed, named
 
 
 def theta_by_gene(theta: Any, genes: pd.Index) -> np.ndarray:
@@ -22,7 +22,7 @@ def theta_by_gene(theta: Any, genes: pd.Index) -> np.ndarray:
         theta = theta[~theta.index.duplicated(keep=False)]
         if not genes.isin(theta.index).any():
             raise InputError(
-                f"theta is for genes named like {listed(theta.index[:3])}, and the counts have "
+                f"{named('theta')} is for genes named like {listed(theta.index[:3])}, and the counts have "
                 f"{listed(genes[:3])}. Use the same gene ids."
             )
         theta = theta.reindex(genes)
@@ -31,5 +31,7 @@ def theta_by_gene(theta: Any, genes: pd.Index) -> np.ndarray:
     except (TypeError, ValueError):
         raise InputError("theta must be a model, a Series by gene, a number, or one for each gene.") from None
     if (values <= 0).any():
-        raise InputError(f"theta is not above 0 for {listed(genes[values <= 0])}. Use infinity for Poisson.")
+        raise InputError(
+            f"{named('theta')} is not above 0 for {listed(genes[values <= 0])}. Use infinity for Poisson."
+        )
     return values

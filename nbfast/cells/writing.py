@@ -10,15 +10,15 @@ import pandas as pd
 
 from nbfast.cells.model import CellModel
 from nbfast.cells.residuals import Recipe, dense_residuals, residual_chunks
-from nbfast.cells.source import Cells
 from nbfast.core.runner import Runner
+from nbfast.data.counts import Counts
 from nbfast.data.stored import Chunk
 from nbfast.io.output.stream import write_cells
 
 
 def variable_gene_columns(model: CellModel, n_top_genes: int | None) -> pd.DataFrame:
     """Describe the genes under the names that scanpy gives such columns."""
-    rows, genes = model._variable_rows(n_top_genes), model.genes
+    rows, genes = model.state.variable_rows(n_top_genes), model.genes
     rank = np.full(len(genes), np.nan)
     rank[rows] = np.arange(len(rows))
     return genes[["theta", "residual_variance"]].assign(
@@ -27,10 +27,10 @@ def variable_gene_columns(model: CellModel, n_top_genes: int | None) -> pd.DataF
 
 
 def write_counts(
-    cells: Cells, path: Path, obs: pd.DataFrame, var: pd.DataFrame, uns: dict[str, Any], runner: Runner
+    cells: Counts, path: Path, obs: pd.DataFrame, var: pd.DataFrame, uns: dict[str, Any], runner: Runner
 ) -> None:
     chunks = cells.as_stored().chunks()
-    with cells.counts.naming_faults():
+    with cells.naming_faults():
         write_cells(path, obs, var, uns, runner.map("writing", _by_cell, chunks, len(chunks), None))
 
 
@@ -44,7 +44,8 @@ def write_residuals(
     runner: Runner,
 ) -> None:
     """Write the residuals of some genes as X, and their counts as a layer."""
-    cells, recipe = model._recipe(None, None, None, rows, None, runner)
+    state = model.state
+    cells, recipe = state.fitted_cells(), state.recipe(rows, rows, state.regressors, None, runner)
     chunks, recipe = residual_chunks(cells.as_stored(), recipe)
     write_cells(path, obs, var.iloc[rows], uns, runner.map("writing", _by_cell, chunks, len(chunks), recipe))
 

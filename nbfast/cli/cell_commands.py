@@ -8,8 +8,9 @@ from typing import Any
 
 import click
 
-from nbfast.cli.common import PATH, shared_options
+from nbfast.cli.common import PATH, one_of, shared_options
 from nbfast.cli.outputs import output_file, output_folder
+from nbfast.core.arguments import Flavor
 from nbfast.core.errors import InputError
 
 
@@ -91,7 +92,7 @@ def qc(out: Path, **options: Any) -> None:
 @click.option(
     "--method", type=click.Choice(["mayer", "sctransform"]), default="sctransform", show_default=True
 )
-@click.option("--flavor", type=click.Choice(["v1", "v2"]), help="Of sctransform. By default v2.")
+@click.option("--flavor", type=one_of(Flavor), help="Of sctransform. By default v2.")
 @click.option("--qc", is_flag=True, help="Keep only the cells that pass QC.")
 @click.option("--cell-cycle", is_flag=True, help="Also regress out the cell-cycle score.")
 @click.option(

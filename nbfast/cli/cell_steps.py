@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,16 +10,17 @@ import numpy as np
 import pandas as pd
 
 import nbfast
-from nbfast.cells.covariates import gather
 from nbfast.cells.model import SCTRANSFORM_GENES, CellModel
 from nbfast.cells.qc import METRICS, limits_in_words
-from nbfast.cells.source import Cells
 from nbfast.cells.writing import variable_gene_columns, write_counts, write_residuals
 from nbfast.cli.common import notes, record, say
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.runner import Runner
+from nbfast.data.counts import Counts
 from nbfast.data.join import join_rows
 from nbfast.io.formats.anndata_files import Rounding, is_anndata_file, read_annotations
+from nbfast.io.formats.metrics import read_cell_tables
+from nbfast.io.inputs import open_counts
 from nbfast.io.output.stream import check_disk_space
 from nbfast.io.output.tsv import write_tsv
 
@@ -38,9 +38,7 @@ def run_qc(folder: Path, options: dict[str, Any]) -> None:
     cells, metrics = _read(options)
     verdicts, kept = _filter(cells, metrics, options)
     write_tsv(verdicts, folder / "qc.tsv", "cell")
-    write_counts(
-        kept, folder / "filtered.h5ad", _obs(kept), _var(kept), _uns(), Runner.local(options["threads"])
-    )
+    write_counts(kept, folder / "filtered.h5ad", kept.obs, _var(kept), _uns(), Runner.of(options["threads"]))
     if not options["no_report"]:
         write_report(folder / "report.html", verdicts)
 
@@ -63,7 +61,7 @@ def run_normalize(path: Path, options: dict[str, Any]) -> None:
     regressors = list(options["regress"])
     if options["cell_cycle"]:
         scores = nbfast.cell_cycle(cells, threads=options["threads"])
-        cells = _with_columns(cells, scores.rename(columns={"score": "cell_cycle"}))
+        cells = cells.with_columns(scores.rename(columns={"score": "cell_cycle"}))
         regressors = list(dict.fromkeys([*regressors, "cell_cycle"]))
     model = _fit(cells, regressors or None, options)
     say(model)
@@ -77,15 +75,15 @@ def run_normalize(path: Path, options: dict[str, Any]) -> None:
 
 
 def write_model(
-    model: CellModel, cells: Cells, path: Path, n_top: int | None, subset: bool, threads: int | None
+    model: CellModel, cells: Counts, path: Path, n_top: int | None, subset: bool, threads: int | None
 ) -> Written:
     """Write the residuals, with all that is known of the cells and the genes."""
     var = _var(cells).assign(**{name: c.array for name, c in variable_gene_columns(model, n_top).items()})
     rows = np.flatnonzero(var["highly_variable"]) if subset else np.arange(len(var))
     if not len(rows):
         raise InputError("No gene stands out as variable. Set --n-top-genes, or leave out --subset.")
-    obs = _obs(_with_columns(cells, model.regressors))
-    write_residuals(model, rows, path, obs, var, _uns(), Runner.local(threads))
+    obs = cells.with_columns(model.regressors).obs
+    write_residuals(model, rows, path, obs, var, _uns(), Runner.of(threads))
     return Written(var["highly_variable"].to_numpy(), len(rows) < len(var))
 
 
@@ -98,7 +96,7 @@ def write_report(
     path.write_text(page, encoding="utf-8")
 
 
-def _read(options: dict[str, Any]) -> tuple[Cells, pd.DataFrame | None]:
+def _read(options: dict[str, Any]) -> tuple[Counts, pd.DataFrame | None]:
     """Open the counts, and join the metrics to their table of cells."""
     paths = options["counts"]
     source = paths[0]
@@ -108,18 +106,18 @@ def _read(options: dict[str, Any]) -> tuple[Cells, pd.DataFrame | None]:
         raise InputError(f"{source} does not record genomes. Leave --genome out.")
     elif options["round_counts"]:
         source = Rounding(source)
-    cells = Cells.open(source, layer=options["layer"])
+    cells = open_counts(source, "cell", layer=options["layer"]).compressed(options["threads"])
     say(f"{counted(len(cells.labels.genes), 'gene')} in {counted(len(cells.labels.columns), 'cell')}")
     if not options["metrics"]:
         return cells, None
-    metrics = nbfast.read_metrics(options["metrics"])
+    metrics = read_cell_tables(options["metrics"])
     metrics = join_rows(metrics, cells.labels.columns, what="the metrics", unit="cell")
-    return _with_columns(cells, metrics), metrics[[name for name in METRICS if name in metrics]]
+    return cells.with_columns(metrics), metrics[[name for name in METRICS if name in metrics]]
 
 
 def _filter(
-    cells: Cells, metrics: pd.DataFrame | None, options: dict[str, Any]
-) -> tuple[pd.DataFrame, Cells]:
+    cells: Counts, metrics: pd.DataFrame | None, options: dict[str, Any]
+) -> tuple[pd.DataFrame, Counts]:
     run = options["run"] or ("sample" if len(options["counts"]) > 1 else None)
     settings = {name: options[name] for name in ("min_genes", "n_sd", "threads")}
     verdicts = nbfast.cell_qc(cells, metrics, run=run, **settings)
@@ -132,22 +130,20 @@ def _filter(
     say(f"  A cell needs {limits_in_words(verdicts)} genes{' in its run' if run else ''}.")
     for reason, n in verdicts["reason"][~verdicts["keep"]].value_counts().loc[lambda n: n > 0].items():
         say(f"  {n:>7,}  {reason}")
-    return verdicts, cells.subset(np.flatnonzero(verdicts["keep"]))
+    return verdicts, cells.of_columns(np.flatnonzero(verdicts["keep"]))
 
 
-def _fit(cells: Cells, regressors: list[str] | None, options: dict[str, Any]) -> CellModel:
+def _fit(cells: Counts, regressors: list[str] | None, options: dict[str, Any]) -> CellModel:
     if options["method"] == "mayer":
         theta = None if options["theta"] is None else _read_theta(options["theta"])
         return nbfast.regularized_nb(
             cells, extra_regressors=regressors, theta=theta, threads=options["threads"]
         )
-    latent_var = list(options["latent_var"]) or None
-    gather(cells, latent_var, "--latent-var")  # so that a refusal names the option
     return nbfast.sctransform(
         cells,
         flavor=options["flavor"] or "v2",
         regressors=regressors,
-        latent_var=latent_var,
+        latent_var=list(options["latent_var"]) or None,
         batch=options["batch"],
         threads=options["threads"],
     )
@@ -166,17 +162,8 @@ def _read_theta(path: Path) -> pd.Series:
     return table["theta"]
 
 
-def _with_columns(cells: Cells, columns: pd.DataFrame) -> Cells:
-    table = _obs(cells).assign(**{str(name): column.array for name, column in columns.items()})
-    return replace(cells, counts=replace(cells.counts, table=table))
-
-
-def _obs(cells: Cells) -> pd.DataFrame:
-    return pd.DataFrame(index=cells.labels.columns) if cells.counts.table is None else cells.counts.table
-
-
-def _var(cells: Cells) -> pd.DataFrame:
-    tables = cells.counts.gene_table, cells.counts.annotations, pd.DataFrame(index=cells.labels.genes)
+def _var(cells: Counts) -> pd.DataFrame:
+    tables = cells.gene_table, cells.annotations, pd.DataFrame(index=cells.labels.genes)
     return next(table for table in tables if table is not None)
 
 

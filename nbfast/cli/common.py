@@ -6,14 +6,13 @@ import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from nbfast import __version__
 from nbfast.cli.stops import exit_on_signals
-from nbfast.cli.wording import with_options
-from nbfast.core.errors import InputError, log
+from nbfast.core.errors import InputError, in_command, log
 
 
 class _HomePath(click.Path):
@@ -25,6 +24,11 @@ class _HomePath(click.Path):
 
 PATH = _HomePath(path_type=Path)
 EARLIER = "files_of_earlier_runs"  # In the record, and in the context's `meta` until that is written.
+_RENAMED = {"regressors": "regress", "extra_regressors": "regress", "lengths": "no_lengths"}
+
+
+def _option_of(argument: str) -> str:
+    return "--" + _RENAMED.get(argument, argument).replace("_", "-")
 
 
 class Messages(logging.Handler):
@@ -35,7 +39,7 @@ class Messages(logging.Handler):
         self.notes: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        note = with_options(record.getMessage())
+        note = in_command(vars(record)["marked"], _option_of)
         if note not in self.notes:
             self.notes.append(note)
             say(f"Note: {note}")
@@ -52,7 +56,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            raise click.ClickException(with_options(str(error))) from None
+            raise click.ClickException(in_command(error.marked, _option_of)) from None
         except MemoryError:
             raise click.ClickException(
                 "Out of memory. Use fewer threads, or give cells as an h5ad file."
@@ -85,6 +89,10 @@ def record() -> dict[str, Any]:
         "notes": notes(),
         EARLIER: context.meta.get(EARLIER, []),
     }
+
+
+def one_of(choices: Any) -> click.Choice:
+    return click.Choice(get_args(choices))
 
 
 def shared_options(command: Callable[..., None]) -> Callable[..., None]:

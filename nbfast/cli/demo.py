@@ -39,13 +39,13 @@ def demo(folder: Path, threads: int | None, no_report: bool) -> None:
 
 
 def _demo_cells(folder: Path, threads: int | None, report: bool) -> None:
-    from nbfast.cells.source import Cells
     from nbfast.cli.cell_steps import write_model, write_report
+    from nbfast.io.inputs import open_counts
     from nbfast.io.output.tsv import write_tsv
 
     adata = nbfast.datasets.pbmc()
     verdicts = nbfast.cell_qc(adata, threads=threads)
-    cells = Cells.open(adata[verdicts["keep"].to_numpy()].copy())
+    cells = open_counts(adata[verdicts["keep"].to_numpy()].copy(), "cell").compressed()
     cycle = nbfast.cell_cycle(cells, threads=threads)["score"].rename("cell_cycle")
     model = nbfast.regularized_nb(cells, extra_regressors=cycle, threads=threads)
     say(model)

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import nbfast
-from nbfast.cli.common import PATH, notes, say, shared_options
+from nbfast.cli.common import PATH, notes, one_of, say, shared_options
 from nbfast.cli.outputs import output_folder
+from nbfast.core.arguments import Alternative, FactorMethod, FitType, Shrinkage, Strand, TestName
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from nbfast.bulk.fit import DeseqFit
 
-ALTERNATIVES = ("greaterAbs", "greaterAbs2014", "greaterAbsUPSHOT", "lessAbs", "greater", "less")
 FIT_OPTIONS = ("reduced", "fit_type", "size_factors", "min_mu", "layer", "threads")
 TEST_OPTIONS = ("test", "shrink", "alpha", "lfc_threshold", "alternative")
 
@@ -43,19 +43,13 @@ TEST_OPTIONS = ("test", "shrink", "alpha", "lfc_threshold", "alternative")
     "--at", nargs=2, multiple=True, metavar="VARIABLE VALUE", help="Under an interaction, where to compare."
 )
 @click.option("--reduced", metavar="FORMULA", help="Use the likelihood ratio test against this design.")
-@click.option("--test", type=click.Choice(["wald", "lrt"]), help="By default lrt with --reduced, else wald.")
-@click.option("--shrink", type=click.Choice(["normal", "apeglm", "ashr"]), help="Shrink the fold changes.")
+@click.option("--test", type=one_of(TestName), help="By default lrt with --reduced, else wald.")
+@click.option("--shrink", type=one_of(Shrinkage), help="Shrink the fold changes.")
 @click.option("--alpha", default=0.1, show_default=True, help="The false discovery rate.")
 @click.option("--lfc-threshold", default=0.0, help="Test against this log2 fold change.")
-@click.option("--alternative", type=click.Choice(ALTERNATIVES), default="greaterAbs", show_default=True)
-@click.option(
-    "--fit-type", type=click.Choice(["parametric", "local", "mean"]), default="parametric", show_default=True
-)
-@click.option(
-    "--size-factors",
-    type=click.Choice(["ratio", "poscounts", "total"]),
-    help="By default ratio; total for cells.",
-)
+@click.option("--alternative", type=one_of(Alternative), default="greaterAbs", show_default=True)
+@click.option("--fit-type", type=one_of(FitType), default="parametric", show_default=True)
+@click.option("--size-factors", type=one_of(FactorMethod), help="By default ratio; total for cells.")
 @click.option("--min-mu", type=float, help="The floor under means. By default 0.5; 1e-6 for cells.")
 @click.option("--no-lengths", is_flag=True, help="Use no transcript lengths, as 3' tag data need.")
 @click.option("--normalized", is_flag=True, help="Also write normalized_counts.tsv.")
@@ -63,7 +57,7 @@ TEST_OPTIONS = ("test", "shrink", "alpha", "lfc_threshold", "alternative")
 @click.option("--rlog", is_flag=True, help="Also write rlog.tsv.")
 @click.option("--save-fit", is_flag=True, help="Also write fit.h5ad, for nbfast.load.")
 @click.option("--tx2gene", type=PATH, help="The transcript-to-gene table, for salmon and kallisto.")
-@click.option("--strand", type=click.Choice(["unstranded", "forward", "reverse"]), help="STAR's column.")
+@click.option("--strand", type=one_of(Strand), help="STAR's column.")
 @click.option("--round-counts", is_flag=True, help="Round fractional counts rather than refuse them.")
 @click.option("--layer", help="The layer of an h5ad or zarr that holds the counts, or raw.")
 @shared_options

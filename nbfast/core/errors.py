@@ -4,17 +4,58 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Callable, Iterable
 from itertools import islice
 from numbers import Real
-from typing import Any
+from typing import Any, get_args
 
-# Choices made for the user, such as rows dropped or another trend. Python shows level WARNING by default.
-log = logging.getLogger("nbfast")
+# An argument within a message: its name, how Python writes it, and what follows its option in a command.
+_MARKED = re.compile("\x02(.*?)\x1f(.*?)\x1f(.*?)\x03", re.DOTALL)
 
 
 class InputError(ValueError):
-    """The input cannot be used. The message names the cause, the place and the remedy."""
+    """The input cannot be used. The message names the cause, the place and the remedy.
+
+    Attributes
+    ----------
+    arguments
+        The arguments that the message names, in order.
+    """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(in_python(message))
+        self.marked = message
+        self.arguments = tuple(dict.fromkeys(name for name, *_ in _MARKED.findall(message) if name))
+
+
+def named(argument: str, value: object = ...) -> str:
+    """Name an argument in a message, perhaps with a value, so that a command can name its option instead."""
+    suffix = "" if value is ... or isinstance(value, bool) else f" {value}"
+    return f"\x02{argument}\x1f{argument}{'' if value is ... else f'={value!r}'}\x1f{suffix}\x03"
+
+
+def either(python: str, command: str = "") -> str:
+    """Word part of a message in one way for Python, and in another for the command line."""
+    return f"\x02\x1f{python}\x1f{command}\x03"
+
+
+def in_python(message: str) -> str:
+    return _MARKED.sub(r"\2", message)
+
+
+def in_command(message: str, option_of: Callable[[str], str]) -> str:
+    return _MARKED.sub(lambda found: (found[1] and option_of(found[1])) + found[3], message)
+
+
+def _word_for_python(record: logging.LogRecord) -> bool:
+    record.marked, record.msg, record.args = record.getMessage(), in_python(record.getMessage()), ()
+    return True
+
+
+# Choices made for the user, such as rows dropped or another trend. Python shows level WARNING by default.
+log = logging.getLogger("nbfast")
+log.addFilter(_word_for_python)
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:
@@ -30,10 +71,11 @@ def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def check_choice(argument: str, value: object, choices: Collection[object]) -> None:
-    """Refuse a value that is not one of the choices."""
+def check_choice(argument: str, value: object, choices: Any) -> None:
+    """Refuse a value that is not one of the choices, which may be given as a `Literal` type."""
+    choices = get_args(choices) or choices
     if not (value is None or isinstance(value, str | int)) or value not in choices:
-        raise InputError(f"{argument} is {value!r}. Use one of {', '.join(map(repr, choices))}.")
+        raise InputError(f"{named(argument)} is {value!r}. Use one of {', '.join(map(repr, choices))}.")
 
 
 def check_number(
@@ -44,10 +86,10 @@ def check_number(
     if not is_number or not (least < value < most if open_ends else least <= value <= most):
         lower = f"above {least:g}" if open_ends else f"from {least:g} up"
         span = f"between {least:g} and {most:g}" if most < math.inf else lower
-        raise InputError(f"{argument} is {value!r}. Use a number {span}.")
+        raise InputError(f"{named(argument)} is {value!r}. Use a number {span}.")
 
 
 def check_flags(**flags: object) -> None:
     """Refuse values such as the text "False", which Python would take as true."""
     for name, value in flags.items():
-        check_choice(name, getattr(value, "tolist", lambda v=value: v)(), (True, False))
+        check_choice(name, value.tolist() if hasattr(value, "tolist") else value, (True, False))

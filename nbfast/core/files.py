@@ -13,9 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from nbfast.core.errors import InputError, log
-
-PathLike = str | os.PathLike[str]
+from nbfast.core.errors import InputError, in_python, log
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 ENCODING = "utf-8-sig"  # UTF-8, with or without the byte-order mark that Excel writes
@@ -37,8 +35,8 @@ class Notes:
         self._add(logging.INFO, sentence)
 
     def _add(self, level: int, sentence: str) -> None:
-        if sentence not in self.sentences:
-            self.sentences.append(sentence)
+        if in_python(sentence) not in self.sentences:
+            self.sentences.append(in_python(sentence))
             log.log(level, sentence)
 
 

@@ -19,6 +19,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from nbfast.core.errors import InputError, check_choice
 from nbfast.core.resources import resolve_threads
 
 if TYPE_CHECKING:
@@ -67,14 +68,18 @@ class Runner:
     client: Any = None
 
     @classmethod
-    def local(cls, threads: int | None, progress: bool | None = None) -> Runner:
-        """Run in this process."""
-        return cls(resolve_threads(threads), progress)
-
-    @classmethod
-    def anywhere(cls, threads: int | None, progress: bool | None) -> Runner:
-        """Run on the current Dask client if there is one, whose workers bring their own threads."""
-        client = _current_client()
+    def of(
+        cls, threads: int | None, progress: bool | None = None, client: Any = False, is_stored: bool = False
+    ) -> Runner:
+        """Take the public arguments of these names. A cluster's workers bring their own threads."""
+        if not hasattr(client, "submit"):
+            check_choice("client", client, (None, True, False))
+            found = _current_client() if client or (client is None and is_stored) else None
+            if client and found is None:
+                raise InputError(
+                    "client is True, but no Dask client is open here. Open one, or leave it out."
+                )
+            client = found
         return cls(resolve_threads(1 if client and threads is None else threads), progress, client)
 
     def map(
@@ -90,6 +95,22 @@ class Runner:
             results = (function(block, *shared, self.threads) for block in blocks)
         with closing(results):
             yield from _with_progress(results, label, n_blocks) if self._shows_progress() else results
+
+    def map_genes(
+        self,
+        label: str,
+        function: Callable[..., Result],
+        pieces: Sequence[slice],
+        block_of: Callable[[slice], Any],
+        by_gene: tuple[np.ndarray, ...],
+        *shared: Any,
+    ) -> Result:
+        """Run function(block, *by_gene, *shared, threads) on each piece of the genes, and join the results.
+
+        A result is an array with an entry for each gene, or a named tuple of them.
+        """
+        blocks = ((block_of(piece), *(array[piece] for array in by_gene)) for piece in pieces)
+        return joined(list(self.map(label, _on_genes, blocks, len(pieces), function, *shared)))
 
     def run(self, label: str, function: Callable[[Any, int], None], blocks: Sequence[Any]) -> None:
         """Call function(block, threads) for what it writes in this process's memory."""
@@ -130,6 +151,11 @@ class Runner:
         common = submit(partial(list, (*shared, self.threads)))
         n_slots = sum(self.client.nthreads().values())
         yield from _in_order(map(submit_block, blocks), 3 * max(n_slots, 1))
+
+
+def _on_genes(arguments: tuple, function: Callable[..., Result], *shared: Any) -> Result:
+    block, *by_gene = arguments  # A block that is on disk is loaded where it is used.
+    return function(block.load() if hasattr(block, "load") else block, *by_gene, *shared)
 
 
 def _call_pickled(pieces: list[bytes], *arguments: Any) -> Any:

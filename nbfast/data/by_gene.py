@@ -15,7 +15,7 @@ import numpy as np
 
 from nbfast._kernels import matrices
 from nbfast.core.errors import InputError
-from nbfast.core.runner import Runner, joined, split
+from nbfast.core.runner import Runner, split
 from nbfast.data.compressed import Compressed
 from nbfast.data.stored import Chunk, StoredCells
 from nbfast.data.totals import Totals, add_up, totals_of
@@ -76,18 +76,9 @@ class ByGene:
         by_gene: tuple[np.ndarray, ...],
         *shared: Any,
     ) -> Result:
-        """Run function(counts, *by_gene, *shared, threads) over blocks of genes, and join the results.
-
-        The first of `by_gene` marks the genes to work on. Each costs its non-zeros and `cost` more.
-        """
+        """See `Runner.map_genes`. A gene marked in `by_gene[0]` costs `cost` beyond its non-zeros."""
         pieces = split(self.totals.gene_cells + cost * by_gene[0], ENTRIES_PER_BLOCK)
-        blocks = ((self.source[piece], *(array[piece] for array in by_gene)) for piece in pieces)
-        return joined(list(self.runner.map(label, _on_block, blocks, len(pieces), function, *shared)))
-
-
-def _on_block(block: tuple, function: Callable[..., Result], *shared: Any) -> Result:
-    counts, *by_gene = block
-    return function(counts if isinstance(counts, Compressed) else counts.load(), *by_gene, *shared)
+        return self.runner.map_genes(label, function, pieces, self.source.__getitem__, by_gene, *shared)
 
 
 @contextmanager
@@ -104,7 +95,9 @@ def by_gene(source: Compressed | StoredCells, runner: Runner) -> Iterator[ByGene
         chunks, pieces, indptrs = source.chunks(), [], []
 
         def chunk_totals() -> Iterator[Totals]:
-            for piece, indptr, totals in runner.map("reading", _spill, chunks, len(chunks), holder / "open"):
+            for piece, indptr, totals in runner.map(
+                "reading", _write_scratch, chunks, len(chunks), holder / "open"
+            ):
                 pieces.append(piece[:])
                 indptrs.append(indptr)
                 yield totals
@@ -118,7 +111,7 @@ def by_gene(source: Compressed | StoredCells, runner: Runner) -> Iterator[ByGene
         shutil.rmtree(holder, ignore_errors=True)
 
 
-def _spill(chunk: Chunk, folder: Path, threads: int) -> tuple[_Piece, np.ndarray, Totals]:
+def _write_scratch(chunk: Chunk, folder: Path, threads: int) -> tuple[_Piece, np.ndarray, Totals]:
     counts = chunk.load(threads)
     is_narrow = max(counts.data.max(initial=0), chunk.n_cells - 1) <= np.iinfo(np.uint16).max
     dtype = np.dtype(np.uint16 if is_narrow else np.int32)

@@ -1,133 +1,124 @@
-"""Counts in any container, seen one way: genes by columns, with names. A column is a sample or a cell."""
+"""The one holder of counts, in memory or on disk: genes by columns, where a column is a sample or a cell."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, check_choice, counted, listed, log
-from nbfast.data.compressed import MAX_BULK_COUNT, MAX_COUNT, NotACountError, is_sparse, to_compressed, turned
-from nbfast.data.count_table import CountTable, aligned
-from nbfast.data.headings import names_annotation
-from nbfast.data.ids import find_ids
-from nbfast.data.join import named_in
-from nbfast.data.symbols import symbol_headings
+from nbfast.core.errors import InputError
+from nbfast.core.resources import resolve_threads
+from nbfast.core.runner import Runner
+from nbfast.data.by_gene import ByGene, by_gene
+from nbfast.data.compressed import Compressed, NotACountError, is_sparse, to_bulk, to_compressed
+from nbfast.data.headings import symbol_headings
+from nbfast.data.labels import Labels
+from nbfast.data.stored import Chunk, StoredCells, cell_spans
+from nbfast.data.totals import Totals, add_up, totals_of
+
+Result = TypeVar("Result")
 
 N_CELLS = "n_cells"  # The column by which a sheet says that its samples are sums of cells.
 N_PEEKED = 50  # Rows of a layer that are looked at to see whether it holds counts.
 
 
 @dataclass(frozen=True, eq=False)
-class Labels:
-    """The names on both axes, and which way round the user's counts were."""
-
-    genes: pd.Index
-    columns: pd.Index
-    unit: str  # "sample" or "cell"
-    genes_in_rows: bool = True
-
-    def frame(self, values: np.ndarray, genes: pd.Index | None = None) -> pd.DataFrame:
-        """Label an array of genes by columns, and turn it as the counts were turned."""
-        genes = self.genes if genes is None else genes
-        if self.genes_in_rows:
-            return pd.DataFrame(values, genes, self.columns, copy=False)
-        return pd.DataFrame(values.T, self.columns, genes, copy=False)
-
-    def numbered(self) -> Labels:
-        return replace(self, genes=pd.RangeIndex(len(self.genes)), columns=pd.RangeIndex(len(self.columns)))
-
-    def find_genes(self, wanted: Any, argument: str) -> np.ndarray:
-        """Find the rows of genes given by name or by a mask. A name that occurs twice gives both rows."""
-        if isinstance(wanted, pd.Series) and wanted.dtype.kind == "b" and not wanted.index.equals(self.genes):
-            wanted = wanted.index[wanted]
-        names = pd.Index([wanted] if np.isscalar(wanted) else wanted)
-        if names.dtype.kind == "b":
-            if len(names) != len(self.genes):
-                raise InputError(
-                    f"{argument} is a mask of {len(names):,} for {counted(len(self.genes), 'gene')}. "
-                    "Give one entry per gene, or names."
-                )
-            return np.flatnonzero(names)
-        if self.genes.is_unique:
-            rows = self.genes.get_indexer(names)
-        else:
-            rows = self.genes.get_indexer_for(names.unique())
-        if (rows < 0).any():
-            raise InputError(
-                f"{argument} names genes that are not in the counts: "
-                f"{listed(names[~names.isin(self.genes)])}. The counts' genes are named like "
-                f"{listed(self.genes[:3])}."
-            )
-        return rows
-
-    def match_genes(self, fitted: pd.Index) -> np.ndarray:
-        """Find the row of each of a fit's genes in these new counts."""
-        unnamed = isinstance(self.genes, pd.RangeIndex) or isinstance(fitted, pd.RangeIndex)
-        if self.genes.equals(fitted) or (unnamed and len(self.genes) == len(fitted)):
-            return np.arange(len(fitted))
-        missing = fitted[~fitted.isin(self.genes.drop_duplicates(keep=False))]
-        if len(missing):
-            raise InputError(
-                f"The new counts have no single row for {counted(len(missing), 'gene')} of the fit: "
-                f"{listed(missing)}. Give the same genes, in the same order if some names repeat."
-            )
-        return self.genes.get_indexer_for(fitted)
-
-    def not_a_count(self, error: NotACountError, hint: str = "") -> InputError:
-        value, limit = error.value, MAX_BULK_COUNT if self.unit == "sample" else MAX_COUNT
-        if value != value:
-            fault, remedy = "is missing", "Fill in the count, or remove the gene."
-        elif value < 0:
-            fault, remedy = f"is negative ({value:g})", "Give raw counts, not scaled or corrected values."
-        elif value > limit:
-            fault, remedy = f"is {value:g}, above the limit of {limit:,}", "Check that these are counts."
-        else:
-            fault = f"is not a whole number ({value:.10g})"
-            remedy = (
-                "Give raw counts, not normalized or log-transformed values. Round estimated counts with "
-                "read_counts(round_counts=True) (--round-counts)."
-            )
-        return InputError(
-            f"The count of gene {str(self.genes[error.row])!r} in {self.unit} "
-            f"{str(self.columns[error.column])!r} {fault}. {hint or remedy}"
-        )
-
-
-@dataclass(frozen=True, eq=False)
 class Counts:
-    """Unchecked counts, and what came with them.
+    """Counts, and what came with them.
 
-    Attributes
-    ----------
-    values
-        Genes by columns: a view of the user's array, or `io.chunks.StoredCells`.
-    table, gene_table
-        An AnnData's `obs` and `var`.
-    annotations, lengths
-        What a reader found besides the counts.
-    layers
-        An AnnData's other matrices, by how to ask for them, for a message about values that are not counts.
+    `values` is an unchecked view of the user's array, a checked `Compressed` copy, or `StoredCells`, which
+    are checked as they are read.
     """
 
     values: Any
     labels: Labels
-    table: pd.DataFrame | None = None
-    annotations: pd.DataFrame | None = None
+    table: pd.DataFrame | None = None  # an AnnData's obs
+    annotations: pd.DataFrame | None = None  # what a reader found about the genes
     lengths: pd.DataFrame | None = None
-    layers: Mapping[str, Any] = field(default_factory=dict)
-    gene_table: pd.DataFrame | None = None
+    layers: Mapping[str, Any] = field(default_factory=dict)  # other matrices, which a refusal may point to
+    gene_table: pd.DataFrame | None = None  # an AnnData's var
+
+    @property
+    def is_stored(self) -> bool:
+        return isinstance(self.values, StoredCells)
+
+    @property
+    def obs(self) -> pd.DataFrame:
+        return pd.DataFrame(index=self.labels.columns) if self.table is None else self.table
+
+    @property
+    def symbols(self) -> pd.DataFrame:
+        """Any columns of gene symbols, the surest first."""
+        table = pd.DataFrame(index=self.labels.genes) if self.annotations is None else self.annotations
+        return table[symbol_headings(table.columns)]
+
+    def with_columns(self, columns: pd.DataFrame) -> Counts:
+        return replace(
+            self, table=self.obs.assign(**{str(name): each.array for name, each in columns.items()})
+        )
+
+    def compressed(self, threads: int | None = 1) -> Counts:
+        """Check counts that are in memory, and copy them to compressed rows."""
+        if isinstance(self.values, Compressed | StoredCells):
+            return self
+        with self.naming_faults():
+            return replace(self, values=to_compressed(self.values, threads=resolve_threads(threads)))
+
+    def for_bulk(self, threads: int = 1) -> np.ndarray | Compressed:
+        """Check and copy counts that are in memory. Sparse ones stay sparse."""
+        with self.naming_faults():
+            return to_bulk(self.values, threads)
+
+    def in_memory(self) -> Counts:
+        """Read any stored values as they are, dense or sparse."""
+        return replace(self, values=self.values.read(len(self.labels.columns))) if self.is_stored else self
+
+    def as_stored(self) -> StoredCells:
+        """See checked counts as chunks of cells, wherever they are."""
+        if self.is_stored:
+            return self.values
+        by_cell = self.values.transposed()
+        return StoredCells(by_cell.to_scipy(), cell_spans(np.diff(by_cell.indptr)))
+
+    def of_genes(self, rows: np.ndarray) -> Counts:
+        annotations, var = (None if t is None else t.iloc[rows] for t in (self.annotations, self.gene_table))
+        values = self.values.of_genes(rows) if self.is_stored else self.values[rows]
+        labels = replace(self.labels, genes=self.labels.genes[rows])
+        return replace(self, values=values, labels=labels, annotations=annotations, gene_table=var)
 
     def of_columns(self, kept: np.ndarray) -> Counts:
-        """Keep some columns of counts in memory."""
-        values = self.values.tocsc() if is_sparse(self.values) else self.values
-        labels = replace(self.labels, columns=self.labels.columns[kept])
-        return replace(self, values=values[:, kept], labels=labels, table=None)
+        """Keep some samples or cells, given in rising order."""
+        if self.is_stored:
+            values = self.values.of_cells(kept)
+        elif isinstance(self.values, Compressed):
+            values = to_compressed(self.values.to_scipy(), columns=kept)
+        else:
+            values = (self.values.tocsc() if is_sparse(self.values) else self.values)[:, kept]
+        labels, table = replace(self.labels, columns=self.labels.columns[kept]), self.table
+        return replace(self, values=values, labels=labels, table=None if table is None else table.iloc[kept])
+
+    def map_cells(
+        self, runner: Runner, label: str, function: Callable[..., Result], *shared: Any
+    ) -> Iterator[Result]:
+        """Yield function(counts, first cell, *shared, threads) for consecutive chunks of checked counts."""
+        if not self.is_stored:
+            yield function(self.values, 0, *shared, runner.threads)
+            return
+        chunks = self.values.chunks()
+        with self.naming_faults():
+            yield from runner.map(label, _on_chunk, chunks, len(chunks), function, *shared)
+
+    def totals(self, runner: Runner) -> Totals:
+        return add_up(self.map_cells(runner, "reading", _totals))
+
+    @contextmanager
+    def by_gene(self, runner: Runner) -> Iterator[ByGene]:
+        with self.naming_faults(), by_gene(self.values, runner) as genes:
+            yield genes
 
     @contextmanager
     def naming_faults(self) -> Iterator[None]:
@@ -140,96 +131,6 @@ class Counts:
             raise self.labels.not_a_count(error, hint) from None
 
 
-def is_anndata(counts: Any) -> bool:
-    return "anndata" in sys.modules and isinstance(counts, sys.modules["anndata"].AnnData)
-
-
-def view_counts(
-    counts: Any, unit: str, table: Any = None, layer: str | None = None, gene_axis: int | None = None
-) -> Counts:
-    """Look at a DataFrame, an AnnData or an array in memory. `table`, by column, may tell the axes apart."""
-    check_choice("gene_axis", gene_axis, (None, 0, 1))
-    if is_anndata(counts):
-        return view_anndata(counts, unit, turned(anndata_matrix(counts, layer)))
-    if layer is not None:
-        raise InputError(f"layer is {layer!r}, but only an AnnData has layers. Leave it out.")
-    if isinstance(counts, pd.DataFrame):
-        return _view_frame(counts, unit, table, gene_axis)
-    values = _array_values(counts)
-    gene_axis = _gene_axis_by_length(values.shape, table, unit) if gene_axis is None else gene_axis
-    n_genes, n_columns = values.shape[:: -1 if gene_axis else 1]
-    labels = checked_labels(pd.RangeIndex(n_genes), pd.RangeIndex(n_columns), unit, gene_axis == 0)
-    return Counts(turned(values) if gene_axis else values, labels)
-
-
-def _view_frame(frame: pd.DataFrame, unit: str, table: Any, gene_axis: int | None) -> Counts:
-    read = frame if isinstance(frame, CountTable) else CountTable()
-    if gene_axis is None:
-        gene_axis = _gene_axis_by_names(frame, table, read._gene_axis)
-    annotations = None if read.annotations is None else aligned(read.annotations, frame.axes[gene_axis])
-    if unit == "sample" and gene_axis == 0 and (described := _describing_columns(frame, table)).any():
-        log.warning(
-            f"These columns describe the genes, and are not samples: {listed(frame.columns[described])}."
-        )
-        found, frame = pd.DataFrame(frame).loc[:, described], frame.loc[:, ~described]
-        annotations = found if annotations is None else annotations.assign(**found.rename(columns=str))
-    labels = checked_labels(frame.axes[gene_axis], frame.axes[1 - gene_axis], unit, gene_axis == 0)
-    values = _frame_values(frame)
-    return Counts(turned(values) if gene_axis else values, labels, None, annotations, read.lengths)
-
-
-def _describing_columns(frame: pd.DataFrame, sheet: Any) -> np.ndarray:
-    """Mark the columns that a sheet with ids does not list, and that cannot be a sample's counts."""
-    described = np.zeros(frame.shape[1], bool)
-    if isinstance(sheet, pd.DataFrame) and not isinstance(frame.columns, pd.RangeIndex):
-        is_named = named_in(sheet, frame.columns)
-        for place in np.flatnonzero(~is_named) if is_named.any() else ():
-            column = frame.iloc[:, place]
-            is_whole = column.dtype.kind in "iuf" and bool(((column >= 0) & (column % 1 == 0)).all())
-            described[place] = not is_whole or names_annotation(str(column.name))
-    return described
-
-
-def checked_labels(genes: pd.Index, columns: pd.Index, unit: str, genes_in_rows: bool) -> Labels:
-    if not len(genes) or not len(columns):
-        raise InputError(
-            f"The counts have {counted(len(genes), 'gene')} and {counted(len(columns), unit)}. "
-            "Check the filter that made them."
-        )
-    if unit == "sample" and not columns.is_unique:
-        raise InputError(
-            f"More than one sample in the counts is named {listed(columns[columns.duplicated()].unique())}. "
-            "Give each its own id, or add technical replicates together with pseudobulk."
-        )
-    return Labels(genes, columns, unit, genes_in_rows)
-
-
-def anndata_matrix(adata: Any, layer: str | None) -> Any:
-    """Take X or a layer. `raw` has genes of its own, and io/formats/anndata_files.py opens it."""
-    names = listed([*adata.layers, *([] if adata.raw is None else ["raw"])], 20)
-    if layer is not None and layer not in adata.layers:
-        raise InputError(f"There is no layer {layer!r}. The layers are: {names or 'none'}.")
-    matrix = adata.X if layer is None else adata.layers[layer]
-    if matrix is None:
-        raise InputError(f"The AnnData has no X. Name a layer: {names or 'it has none'}.")
-    return np.asarray(matrix) if isinstance(matrix, np.ndarray) else matrix
-
-
-def view_anndata(adata: Any, unit: str, values: Any, is_raw: bool = False) -> Counts:
-    layers = {f"layer={name!r}": matrix for name, matrix in adata.layers.items() if name is not None}
-    if adata.raw is not None and not adata.isbacked:
-        layers.setdefault("layer='raw'", adata.raw.X)
-    var = adata.raw.var if is_raw else adata.var
-    labels = checked_labels(var.index, adata.obs_names, unit, genes_in_rows=False)
-    return Counts(values, labels, adata.obs, symbols_in(var), layers=layers, gene_table=var)
-
-
-def symbols_in(var: pd.DataFrame) -> pd.DataFrame | None:
-    """Pick the columns of gene symbols, under the names that common tools give them."""
-    columns = symbol_headings(var.columns)
-    return var[columns] if columns else None
-
-
 def _holds_counts(layer: Any) -> bool:
     try:
         head = layer[:N_PEEKED]
@@ -239,65 +140,9 @@ def _holds_counts(layer: Any) -> bool:
     return True
 
 
-def _frame_values(frame: pd.DataFrame) -> Any:
-    dtypes = set(frame.dtypes.to_numpy())
-    if dtypes and all(isinstance(dtype, pd.SparseDtype) and dtype.fill_value == 0 for dtype in dtypes):
-        return frame.sparse.to_coo()
-    if all(isinstance(dtype, np.dtype) and dtype.kind in "iufb" for dtype in dtypes) and len(dtypes) == 1:
-        return frame.to_numpy()
-    for name, column in frame.items():
-        if column.dtype.kind not in "iufb":
-            is_text = pd.to_numeric(column.astype(object), errors="coerce").isna() & column.notna()
-            if is_text.any():
-                raise InputError(
-                    f"Column {str(name)!r} of the counts holds text: {str(column[is_text].iloc[0])!r} in row "
-                    f"{str(is_text.idxmax())!r}. Make gene ids the index, and drop columns that are not "
-                    "counts."
-                )
-    return frame.to_numpy(dtype=np.float64, na_value=np.nan)
+def _on_chunk(chunk: Chunk, function: Callable[..., Result], *shared: Any) -> Result:
+    return function(chunk.load(), chunk.first, *shared)
 
 
-def _array_values(counts: Any) -> Any:
-    if isinstance(counts, np.ma.MaskedArray):
-        counts = np.ma.filled(counts.astype(np.float64), np.nan)
-    try:
-        values = counts if is_sparse(counts) else np.asarray(counts)
-    except ValueError:
-        values = np.asarray(None)
-    if values.ndim != 2 or values.dtype.kind not in "iufb":
-        raise InputError(
-            f"The counts are a {type(counts).__name__} of shape {values.shape} and type {values.dtype}. "
-            "Give a table of numbers: a DataFrame, an AnnData, a dense or sparse matrix, or a path."
-        )
-    return values
-
-
-def _gene_axis_by_names(counts: pd.DataFrame, table: Any, usual: int) -> int:
-    """Find the axis whose names the table does not hold."""
-    if isinstance(table, pd.Series):
-        table = table.to_frame()[[]]
-    if not isinstance(table, pd.DataFrame):
-        return usual
-    if isinstance(counts.columns, pd.RangeIndex) and len(table) == counts.shape[1]:
-        return 0
-    # Looking for ids among genes is slow, and other spellings of theirs match by chance.
-    shorter = int(counts.shape[1] <= counts.shape[0])
-    for axis, exactly in ((1, True), (0, True), (shorter, False)):
-        if not isinstance(counts.axes[axis], pd.RangeIndex) and find_ids(
-            table, counts.axes[axis], exactly=exactly
-        ):
-            return 1 - axis
-    return int(
-        usual or (isinstance(counts.index, pd.RangeIndex) and len(table) == len(counts) != counts.shape[1])
-    )
-
-
-def _gene_axis_by_length(shape: tuple[int, int], table: Any, unit: str) -> int:
-    fits = [axis for axis in (0, 1) if table is not None and len(table) == shape[1 - axis]]
-    if len(fits) == 1:
-        return fits[0]
-    unmatched = f", and the table has {counted(len(table), 'row')}" if table is not None and not fits else ""
-    raise InputError(
-        f"The counts are a bare {shape[0]:,} × {shape[1]:,} array{unmatched}, so it is unclear which axis is "
-        f"genes. Pass gene_axis=0 if genes are rows, or gene_axis=1 if {unit}s are."
-    )
+def _totals(counts: Compressed, _first: int, threads: int) -> Totals:
+    return totals_of(counts, threads)

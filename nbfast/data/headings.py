@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,11 @@ _SUMMARY_ROW = re.compile(
     # Genes have such names only with a digit, as SUM1 has.
     r"|(?:grand|sub|col|column)?[ _.-]?(?:total|sum|mean|average)s?"
     r"(?:counts?|reads|[ _.:(][a-z _.:()]*)?)(?=\n)"
+)
+# Folded, and the surest first. GCT files keep symbols under "Description".
+_SYMBOLS = (
+    *("symbol", "symbols", "genesymbol", "genesymbols", "hgncsymbol", "mgisymbol"),
+    *("genename", "genenames", "externalgenename", "featurename", "name", "description"),
 )
 
 
@@ -84,3 +91,9 @@ def summary_rows(ids: np.ndarray | pd.Index) -> np.ndarray:
     if found := set(_SUMMARY_ROW.findall(text)):
         return np.array([name.lower() in found for name in ids.tolist()])
     return np.zeros(len(ids), dtype=bool)
+
+
+def symbol_headings(headings: Iterable[Any]) -> list[Any]:
+    """Pick the headings of the columns that hold symbols, the surest first."""
+    found = [heading for heading in headings if folded(str(heading)) in _SYMBOLS]
+    return sorted(found, key=lambda heading: _SYMBOLS.index(folded(str(heading))))

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from nbfast.core.arguments import PathLike
 from nbfast.core.errors import InputError
-from nbfast.core.files import PathLike, reading
+from nbfast.core.files import reading
+from nbfast.core.runner import split
 from nbfast.data.compressed import Compressed, NotACountError, is_sparse, to_compressed, turned
-from nbfast.data.counts import Counts
 
 ENTRIES_PER_CHUNK = 4_000_000  # About 0.1 s of work and 100 MB at its peak.
 MOST_CELLS = 2**16  # A position in a chunk then takes two bytes in a scratch file.
@@ -121,8 +122,8 @@ class StoredCells:
     def of_genes(self, genes: np.ndarray) -> StoredCells:
         return replace(self, genes=genes if self.genes is None else self.genes[genes])
 
-    def in_memory(self, counts: Counts) -> Counts:
-        """Read the values as they are stored, dense or sparse, for the bulk analysis to check."""
+    def read(self, n_cells: int) -> Any:
+        """Read all the values, unchecked and as they are stored, as genes by cells."""
         from scipy.sparse import vstack
 
         parts, dense = [], None
@@ -132,9 +133,9 @@ class StoredCells:
                 parts.append(part)
                 continue
             if dense is None:
-                dense = np.empty((len(counts.labels.columns), part.shape[1]), part.dtype)
+                dense = np.empty((n_cells, part.shape[1]), part.dtype)
             dense[chunk.first : chunk.first + chunk.n_cells] = part
-        return replace(counts, values=(vstack(parts, format="csr") if dense is None else dense).T)
+        return (vstack(parts, format="csr") if dense is None else dense).T
 
 
 def _wanted(chunk: Chunk) -> Any:
@@ -158,8 +159,9 @@ def rounded(matrix: Any) -> Any:
     return matrix
 
 
-def is_stored(counts: Counts) -> bool:
-    return isinstance(counts.values, StoredCells)
+def cell_spans(n_entries: np.ndarray) -> list[slice]:
+    """Cut cells into chunks, given how many entries each has."""
+    return split(n_entries, ENTRIES_PER_CHUNK)
 
 
 def is_dask(values: Any) -> bool:

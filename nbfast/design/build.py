@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, counted, listed, log
+from nbfast.core.errors import InputError, counted, listed, log, named
 from nbfast.data.ids import find_ids
 from nbfast.data.join import join_rows
-from nbfast.design.columns import covariate_values, read_variables
+from nbfast.design.columns import Sheet
 from nbfast.design.design import Design, from_formula, from_matrix
 from nbfast.design.diagnosis import empty_cells, no_replicates
 from nbfast.design.expression import Expression
@@ -24,42 +24,23 @@ Reference = Mapping[Any, object] | None
 
 
 def build_design(design: object, samples: pd.DataFrame, reference: Reference = None) -> Design:
-    """Build the design for a set of samples.
-
-    Parameters
-    ----------
-    design
-        A formula, or a matrix with a row per sample. A DataFrame is joined by sample id if it has ids.
-    samples
-        The sample sheet, in the order of the counts and indexed by sample id.
-    reference
-        The reference level of some factors. A numeric column named here becomes a factor.
-
-    Returns
-    -------
-    Design
-        Of full rank, but perhaps without replicates: see `check_replicates`.
-    """
-    levels = _reference_levels(reference)
-    if not len(samples):
-        raise InputError("There are no samples. Check the counts and the sample sheet.")
-    if not samples.index.is_unique:
-        repeated = listed(samples.index[samples.index.duplicated()].unique())
-        raise InputError(f"More than one sample is named {repeated}. Give each sample its own id.")
+    """Build a design of full rank from a formula or a matrix, for a sheet in the order of the counts."""
+    levels = reference_levels(reference)
     if isinstance(design, str):
         usable = [v.name for v in parse_formula(design).variables if v.arithmetic is None]
         for name in levels:
             if name not in usable:
                 raise InputError(
-                    f"reference names {name!r}, which is not a factor of the design {design!r}. "
+                    f"{named('reference')} names {name!r}, which is not a factor of the design {design!r}. "
                     f"{choices('columns that it can name', name, usable)} Correct it or leave it out."
                 )
     elif levels:
         raise InputError(
-            "reference has no effect on a design given as a matrix. Leave it out, or use a formula."
+            f"{named('reference')} has no effect on a design given as a matrix. Leave it out, or use a "
+            "formula."
         )
     built = _build(design, samples, levels)
-    for note in empty_cells(built.blocks):
+    for note in empty_cells(built.terms):
         log.warning(note)
     return built
 
@@ -81,7 +62,7 @@ def check_replicates(design: Design) -> None:
     still = "Size factors and blind transforms work without replicates."
     if design.formula is None:
         raise InputError(f"The design matrix {problem}. Remove a column, or add samples. {still}")
-    reason = no_replicates(design.blocks)
+    reason = no_replicates(design.terms)
     remedy = "Leave out a term that is not to be tested, or add samples."
     raise InputError(f"The design {design.formula!r} {problem}: {reason} {remedy} {still}")
 
@@ -89,22 +70,8 @@ def check_replicates(design: Design) -> None:
 def reduced_design(
     full: Design, reduced: object, samples: pd.DataFrame, reference: Reference = None
 ) -> Design:
-    """Build the null model of a likelihood ratio test, which must lie strictly inside the full one.
-
-    Parameters
-    ----------
-    full
-        The design under test.
-    reduced
-        A formula or a matrix.
-    samples, reference
-        As given to `build_design` for the full design.
-
-    Returns
-    -------
-    Design
-    """
-    design = _build(reduced, samples, _reference_levels(reference))
+    """Build the null model of a likelihood ratio test, which must lie strictly inside the full one."""
+    design = _build(reduced, samples, reference_levels(reference))
     subject = f"The reduced design {design.formula!r}" if design.formula else "The reduced design matrix"
     whole = f"the full design {full.formula!r}" if full.formula else "the full design matrix"
     remedy = "It should be the full design without the terms to be tested."
@@ -122,7 +89,9 @@ def reduced_design(
 def terms_outside(design: Design, other: Design) -> list[str]:
     """Name the terms of a design, or the columns of a matrix, that another design does not cover."""
     is_outside = outside_span(design.matrix, other.matrix)
-    terms = [term_text(b.term) or INTERCEPT for b in design.blocks if is_outside[b.start : b.stop].any()]
+    terms = [
+        term_text(t.expressions) or INTERCEPT for t in design.terms if is_outside[t.start : t.stop].any()
+    ]
     return terms or [design.names[i] for i in np.flatnonzero(is_outside)]
 
 
@@ -131,19 +100,19 @@ def design_offset(design: object, samples: pd.DataFrame) -> np.ndarray | None:
     formula = parse_formula(design) if isinstance(design, str) else None
     if formula is None or not formula.offsets:
         return None
-    return np.sum([covariate_values(offset, samples)[:, 0] for offset in formula.offsets], axis=0)
+    return np.sum([Sheet(samples).covariate(offset)[:, 0] for offset in formula.offsets], axis=0)
 
 
 def _offsets(design: Design) -> set[Expression]:
     return set(parse_formula(design.formula).offsets if design.formula else ())
 
 
-def _reference_levels(reference: Reference) -> dict[str, object]:
+def reference_levels(reference: Reference) -> dict[str, object]:
     if reference is None:
         return {}
     if not isinstance(reference, Mapping):
         raise InputError(
-            f"reference is {reference!r}. Map factors to levels, as in {{'condition': 'control'}}."
+            f"{named('reference')} is {reference!r}. Map factors to levels, as in {{'condition': 'control'}}."
         )
     return {str(name): level for name, level in reference.items()}
 
@@ -151,7 +120,7 @@ def _reference_levels(reference: Reference) -> dict[str, object]:
 def _build(design: object, samples: pd.DataFrame, reference: Mapping[str, object]) -> Design:
     if isinstance(design, str):
         formula = parse_formula(design)
-        return from_formula(formula, read_variables(formula, samples, reference), len(samples))
+        return from_formula(formula, Sheet(samples).variables(formula, reference), len(samples))
     names = None
     if isinstance(design, pd.DataFrame):
         table = _joined(design, samples.index)

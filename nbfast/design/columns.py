@@ -1,11 +1,13 @@
-"""Read a formula's variables from the sample sheet, refusing columns that look like mistakes."""
+"""Read a formula's variables from a table of samples or cells, refusing columns that look like mistakes."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,140 +26,140 @@ _COMMA_NUMBER = re.compile(r"-?[0-9]+([.,][0-9]{3})*,[0-9]+")
 _NUMERIC_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
-def read_variables(
-    formula: Formula, samples: pd.DataFrame, reference: Mapping[str, object]
-) -> dict[str, Variable]:
-    """Give each variable of the formula its values, by name."""
-    columns = {name: _column(samples, name) for name in formula.columns}
-    variables: dict[str, Variable] = {}
-    for expression in formula.variables:
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """A table with a row for each sample or cell."""
+
+    table: pd.DataFrame
+    unit: str = "sample"
+
+    def variables(self, formula: Formula, reference: Mapping[str, object]) -> dict[str, Variable]:
+        """Give each variable of the formula its values, by name."""
+        for name in formula.columns:
+            self.column(name)
+        found = {e.name: self.variable(e, is_groups=e.name in reference) for e in formula.variables}
+        return {
+            n: v.relevel(reference[n]) if n in reference and isinstance(v, Factor) else v
+            for n, v in found.items()
+        }
+
+    def variable(self, expression: Expression, *, is_groups: bool = False) -> Variable:
+        """`is_groups` says that the user asked for groups otherwise than by C(), as by naming a reference."""
         name = expression.name
         if expression.arithmetic is not None:
-            variables[name] = Covariate(name, covariate_values(expression, samples))
-            continue
-        _check_filled(columns[name], samples, keeps_text=expression.is_grouping)
-        if name in reference:
-            variables[name] = _factor(expression, columns[name], is_declared=True).relevel(reference[name])
-        elif expression.is_grouping or not _is_numeric(columns[name]):
-            variables[name] = _factor(expression, columns[name], is_declared=expression.is_grouping)
-        else:
-            variables[name] = _covariate(name, columns[name])
-    return variables
+            return Covariate(name, self.covariate(expression))
+        column, is_groups = (
+            self.filled(name, keeps_text=expression.is_grouping),
+            is_groups or expression.is_grouping,
+        )
+        if is_numeric(column):
+            values = self.numbers(name)
+            if not is_groups and could_be_groups(name, values, self.unit):
+                raise InputError(
+                    f"Column {name!r} holds the whole numbers {listed(map(label, np.unique(values)))}, which "
+                    f"{self.unit}s share, so it could be groups or a quantity. Write C({quoted(name)}) for "
+                    f"groups or I({quoted(name)}) for a slope."
+                )
+            if not is_groups:
+                return Covariate(name, values[:, None])
+        is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        is_logical = not expression.is_grouping and pd.api.types.infer_dtype(column) == "boolean"
+        factor = Factor(name, *levels_and_codes(column), is_logical)
+        _check_spelling(factor, exactly=expression.is_grouping)
+        if not is_groups:
+            _check_not_measurement(factor, column.index, is_categorical)
+        return factor
 
+    def covariate(self, expression: Expression, at: Mapping[str, float] | None = None) -> np.ndarray:
+        """Compute a covariate's columns for the rows, or as one row `at` other values of what it reads."""
+        fitted = {name: self.numbers(name) for name in expression.columns}
+        x = own = expression.evaluate(fitted, fitted)
+        self._refuse(expression.text, ~np.isfinite(own), "is not a finite number")
+        if at is not None:
+            x = expression.evaluate({name: np.array([at[name]], np.float64) for name in fitted}, fitted)
+            if not np.isfinite(x).all():
+                raise InputError(
+                    f"{expression.text} is not a finite number at {dict(at)}. Choose another value."
+                )
+        return expression.curve.columns(x, own) if expression.curve else x[:, None]
 
-def covariate_values(
-    expression: Expression, samples: pd.DataFrame, at: Mapping[str, float] | None = None
-) -> np.ndarray:
-    """Compute a covariate's columns for the samples, or as one row `at` other values of what it reads."""
-    fitted = {}
-    for name in expression.columns:
-        column = _column(samples, name)
-        _check_filled(column, samples, keeps_text=False)
-        fitted[name] = _numbers(name, column)
-    x = own = expression.evaluate(fitted, fitted)
-    _check_present(expression.text, ~np.isfinite(own), samples.index, "is not a finite number")
-    if at is not None:
-        x = expression.evaluate({name: np.array([at[name]], np.float64) for name in fitted}, fitted)
-        if not np.isfinite(x).all():
-            raise InputError(f"{expression.text} is not a finite number at {dict(at)}. Choose another value.")
-    return expression.curve.columns(x, own) if expression.curve else x[:, None]
-
-
-def _column(samples: pd.DataFrame, name: str) -> pd.Series:
-    names = [str(name) for name in samples.columns.tolist()]
-    if name not in names:
+    def column(self, name: str) -> pd.Series:
+        names = [str(name) for name in self.table.columns.tolist()]
         if not names:
             raise InputError(
-                f"The formula uses {name!r}, but there is no sample sheet with columns. Give one."
+                f"The formula uses {name!r}, but there is no {self.unit} sheet with columns. Give one."
             )
-        needs_quotes = any(name in other and quoted(other) != other for other in names)
-        raise InputError(
-            f"The formula uses {name!r}, which is not a column of the sample sheet. "
-            + choices("columns", name, names)
-            + (" A name with spaces or symbols goes in backticks." if needs_quotes else "")
+        if name not in names:
+            needs_quotes = any(name in other and quoted(other) != other for other in names)
+            raise InputError(
+                f"The formula uses {name!r}, which is not a column of the {self.unit} sheet. "
+                + choices("columns", name, names)
+                + (" A name with spaces or symbols goes in backticks." if needs_quotes else "")
+            )
+        if names.count(name) > 1:
+            raise InputError(
+                f"The {self.unit} sheet has {names.count(name)} columns named {name!r}. Rename all but one."
+            )
+        return self.table[self.table.columns[names.index(name)]]
+
+    def filled(self, name: str, *, keeps_text: bool = False) -> pd.Series:
+        """Refuse a missing value, and quote what stood for it. In C(x), "NA" may be North America."""
+        column = self.column(name)
+        is_missing, written = pd.isna(column.array), tuple[str, ...]()
+        if is_missing.any():
+            written = self.table.attrs.get("missing_marks", {}).get(column.name, ())
+        elif column.dtype.kind == "O":
+            levels, codes = levels_and_codes(column)
+            texts = [level.strip() for level in levels]
+            is_mark = np.array([t in MISSING_MARKS and not (keeps_text and t == "NA") for t in texts], bool)
+            is_missing, written = is_mark[codes], tuple(filter(None, dict.fromkeys(compress(texts, is_mark))))
+        self._refuse(
+            f"Column {name!r}",
+            is_missing,
+            f"has no value, only {listed(written)}," if written else "has no value",
         )
-    if names.count(name) > 1:
-        raise InputError(
-            f"The sample sheet has {names.count(name)} columns named {name!r}. Rename all but one."
-        )
-    return samples[samples.columns[names.index(name)]]
+        return column
+
+    def numbers(self, name: str) -> np.ndarray:
+        column = self.filled(name)
+        if column.dtype.kind not in "biuf":
+            is_text = np.array(
+                [not (isinstance(v, bool) or reads_as_number(str(v))) for v in column.tolist()]
+            )
+            self._refuse(f"Column {name!r}", is_text, "is not a finite number")
+        values = np.array(column.array, dtype=np.float64)
+        self._refuse(f"Column {name!r}", ~np.isfinite(values), "is not a finite number")
+        return values
+
+    def _refuse(self, subject: str, is_bad: np.ndarray, fault: str) -> None:
+        if is_bad.any():
+            raise InputError(
+                f"{subject} {fault} for {counted(int(is_bad.sum()), self.unit)}: "
+                f"{listed(self.table.index[is_bad])}. Correct the {self.unit} sheet, or leave out those "
+                f"{self.unit}s or that variable."
+            )
 
 
-def _check_present(subject: str, is_bad: np.ndarray, ids: pd.Index, fault: str) -> None:
-    if is_bad.any():
-        raise InputError(
-            f"{subject} {fault} for {counted(int(is_bad.sum()), 'sample')}: {listed(ids[is_bad])}. Correct "
-            "the sample sheet, or leave out those samples or that variable."
-        )
+def levels_and_codes(
+    column: pd.Series, spell: Callable[[Any], str] = label
+) -> tuple[tuple[str, ...], np.ndarray]:
+    """Levels are told apart by their text. They are in a Categorical's own order, or else sorted."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, used = pd.factorize(column.array.codes, sort=True)
+        return tuple(map(spell, column.array.categories.take(used).tolist())), codes
+    if column.dtype.kind != "O" or is_numeric(column):
+        codes, values = pd.factorize(column, sort=True)
+        # NumPy's own scalars keep a float32 0.1 as written.
+        return tuple(map(spell, values.to_numpy() if is_numeric(column) else values.tolist())), codes
+    texts = [value if type(value) is str else spell(value) for value in column.tolist()]
+    position = {level: code for code, level in enumerate(sorted_levels(dict.fromkeys(texts)))}
+    return tuple(position), np.fromiter(map(position.__getitem__, texts), np.intp, len(texts))
 
 
-def _check_filled(column: pd.Series, samples: pd.DataFrame, *, keeps_text: bool) -> None:
-    """Refuse a missing value, and quote what stood for it. In C(x), "NA" may be North America."""
-    is_missing, written = pd.isna(column.array), tuple[str, ...]()
-    if is_missing.any():
-        written = samples.attrs.get("missing_marks", {}).get(column.name, ())
-    elif column.dtype.kind == "O":
-        cells = [value.strip() if isinstance(value, str) else "-" for value in column.tolist()]
-        is_missing = np.array([c in MISSING_MARKS and not (keeps_text and c == "NA") for c in cells])
-        written = tuple(filter(None, dict.fromkeys(compress(cells, is_missing))))
-    fault = f"has no value, only {listed(written)}," if written else "has no value"
-    _check_present(f"Column {str(column.name)!r}", is_missing, column.index, fault)
-
-
-def _is_numeric(column: pd.Series) -> bool:
+def is_numeric(column: pd.Series) -> bool:
     if column.dtype == object:
         return pd.api.types.infer_dtype(column) in _NUMERIC_KINDS
     return column.dtype.kind in "iuf"
-
-
-def _numbers(name: str, column: pd.Series) -> np.ndarray:
-    if column.dtype.kind not in "biuf":
-        is_text = np.array([not (isinstance(v, bool) or reads_as_number(str(v))) for v in column.tolist()])
-        _check_present(f"Column {name!r}", is_text, column.index, "is not a finite number")
-    values = np.array(column.array, dtype=np.float64)
-    _check_present(f"Column {name!r}", ~np.isfinite(values), column.index, "is not a finite number")
-    return values
-
-
-def _covariate(name: str, column: pd.Series) -> Covariate:
-    values = _numbers(name, column)
-    if could_be_groups(name, values):
-        raise InputError(
-            f"Column {name!r} holds the whole numbers {listed(map(label, np.unique(values)))}, which samples "
-            f"share, so it could be groups or a quantity. In the formula, write C({quoted(name)}) for groups "
-            f"or I({quoted(name)}) for a slope."
-        )
-    return Covariate(name, values[:, None])
-
-
-def _factor(expression: Expression, column: pd.Series, *, is_declared: bool) -> Factor:
-    """Make a factor. `is_declared` says that the user asked for groups, in the formula or by a reference."""
-    name = expression.name
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    if is_categorical:
-        used, codes = np.unique(column.array.codes, return_inverse=True)
-        categories = column.array.categories.tolist()
-        levels, is_logical = [label(categories[i]) for i in used.tolist()], False
-    else:
-        is_numeric = _is_numeric(column)
-        if is_numeric:
-            _numbers(name, column)
-        # NumPy's own scalars keep a float32 0.1 as written.
-        values = list(column.to_numpy()) if is_numeric else column.tolist()
-        labels = [value if type(value) is str else label(value) for value in values]
-        value_of = dict(zip(labels, values, strict=True))
-        by_value = is_numeric or column.dtype.kind == "m"
-        levels = sorted(value_of, key=value_of.__getitem__) if by_value else sorted_levels(value_of)
-        position = {level: i for i, level in enumerate(levels)}
-        codes = np.array([position[text] for text in labels])
-        is_logical = not expression.is_grouping and all(
-            isinstance(v, bool | np.bool_) for v in value_of.values()
-        )
-    factor = Factor(name, tuple(levels), codes.astype(np.intp), is_logical)
-    _check_spelling(factor, exactly=expression.is_grouping)
-    if not is_declared:
-        _check_not_measurement(factor, column.index, is_categorical)
-    return factor
 
 
 def _check_spelling(factor: Factor, *, exactly: bool) -> None:
@@ -191,7 +193,7 @@ def _check_not_measurement(factor: Factor, ids: pd.Index, is_categorical: bool) 
     if not words:
         if not is_categorical and is_single.mean() > 0.5:
             raise InputError(
-                f"Column {factor.name!r} holds numbers as text, most of them in one sample only. In the "
+                f"Column {factor.name!r} holds numbers as text, most of them only once. In the "
                 f"formula, write I({name}) for a slope or C({name}) for groups."
             )
         return
@@ -199,6 +201,6 @@ def _check_not_measurement(factor: Factor, ids: pd.Index, is_categorical: bool) 
     if has_gaps or (is_number[factor.codes].mean() >= MOSTLY_NUMBERS and is_single.any()):
         raise InputError(
             f"Column {factor.name!r} holds numbers, except for {listed(words)} in "
-            f"{listed(ids[~is_number[factor.codes]])}. Give those samples numbers or leave them out. If the "
+            f"{listed(ids[~is_number[factor.codes]])}. Give those rows numbers or leave them out. If the "
             f"values are labels of groups, write C({name}) in the formula."
         )

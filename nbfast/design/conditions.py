@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError
-from nbfast.design.columns import covariate_values
+from nbfast.core.errors import InputError, named
+from nbfast.design.columns import Sheet
 from nbfast.design.design import Design
 from nbfast.design.expression import Expression
 from nbfast.design.terms import fill_matrix
@@ -29,8 +29,8 @@ def level_difference(
 
     A variable that `at` leaves out is at its reference level, or at 0.
     """
-    blocks = [block for block in design.blocks if factor in block.factors]
-    partners = {e.name: e for block in blocks for e in block.term if e.name != factor.name}
+    terms = [term for term in design.terms if factor in term.factors]
+    partners = {e.name: e for term in terms for e in term.expressions if e.name != factor.name}
     given = _checked({} if at is None else at, factor, partners, design)
     values = {
         name: np.zeros(2, np.intp)
@@ -49,17 +49,17 @@ def level_difference(
         else:
             numbers = {column: _number(column, given, expression) for column in expression.columns}
             assert samples is not None
-            values[name][:] = covariate_values(expression, samples, numbers)
+            values[name][:] = Sheet(samples).covariate(expression, numbers)
             places |= {column: label(number) for column, number in numbers.items()}
     where = " at " + ", ".join(f"{name} = {value}" for name, value in places.items()) if places else ""
-    for block in blocks:
+    for term in terms:
         for side in 0, 1:
-            if not np.all([f.codes == values[f.name][side] for f in block.factors], axis=0).any():
+            if not np.all([f.codes == values[f.name][side] for f in term.factors], axis=0).any():
                 raise InputError(
                     f"No sample has {factor.name} {factor.levels[pair[side]]!r}{where}. Compare the levels "
                     "where both have samples."
                 )
-    above, below = fill_matrix(design.blocks, 2, values)
+    above, below = fill_matrix(design.terms, 2, values)
     if np.array_equal(above, below):
         raise InputError(
             f"In the design {design.formula!r} the levels do not differ{where}. Choose another value."
@@ -75,8 +75,8 @@ def _checked(at: At, factor: Factor, partners: Mapping[str, Expression], design:
     given = {written.get(str(name), str(name)): value for name, value in at.items()}
     for name in given.keys() - set(columns):
         raise InputError(
-            f"at (--at) names {name!r}, on which the effect of {factor.name!r} does not depend in the design "
-            f"{design.formula!r}. {choices('variables that it interacts with', name, columns)}"
+            f"{named('at')} names {name!r}, on which the effect of {factor.name!r} does not depend in the "
+            f"design {design.formula!r}. {choices('variables that it interacts with', name, columns)}"
         )
     return given
 
@@ -85,6 +85,6 @@ def _number(column: str, given: At, expression: Expression) -> float:
     text = str(given.get(column, ""))
     if not reads_as_number(text):
         raise InputError(
-            f"at (--at) needs a number for {column!r}, which {expression.text} reads, and has {text!r}."
+            f"{named('at')} needs a number for {column!r}, which {expression.text} reads, and has {text!r}."
         )
     return float(text)

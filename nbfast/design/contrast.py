@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.errors import InputError, counted, listed, named
 from nbfast.data.id_spellings import r_name
 from nbfast.design.conditions import At, level_difference
 from nbfast.design.design import Design
-from nbfast.design.terms import INTERCEPT, R_INTERCEPT, Block
+from nbfast.design.terms import INTERCEPT, R_INTERCEPT, CodedTerm
 from nbfast.design.variables import MOST_CHOICES, Factor, choices
 
 # Weights such as 0.1 + 0.2 - 0.3 leave this much, relative to the largest, where none was meant.
@@ -29,53 +29,22 @@ Levels = tuple[str, str, str]
 
 @dataclass(frozen=True, eq=False)
 class Contrast:
-    """A comparison to test.
+    """A comparison to test."""
 
-    Attributes
-    ----------
-    vector
-        A weight for each coefficient.
-    label
-        The comparison in words.
-    levels
-        (factor, numerator, denominator), if it is the difference of two levels, however it was written.
-    coefficient
-        The position of the coefficient, if it is exactly one with weight 1.
-    by_levels
-        Whether it was asked for as (factor, numerator, denominator).
-    compared
-        Marks the samples compared. A gene that is zero in all of them has no fold change. None if the
-        contrast does not set samples against each other.
-    """
-
-    vector: np.ndarray
+    vector: np.ndarray  # a weight for each coefficient
     label: str
-    levels: Levels | None
-    coefficient: int | None
-    by_levels: bool
-    compared: np.ndarray | None
+    levels: Levels | None  # (factor, numerator, denominator) if it is such a difference, however written
+    coefficient: int | None  # its position, if it is exactly one with weight 1
+    by_levels: bool  # whether it was asked for as (factor, numerator, denominator)
+    compared: np.ndarray | None  # marks any samples compared: a gene that is 0 in all has no fold change
 
 
 def resolve_contrast(
     design: Design, contrast: Any = None, at: At | None = None, samples: pd.DataFrame | None = None
 ) -> Contrast:
-    """Turn a contrast into weights on the design's coefficients.
+    """Turn any of the `_FORMS` into weights on the coefficients. `samples` is the design's sheet.
 
-    Parameters
-    ----------
-    design
-        The design that was fitted.
-    contrast
-        (factor, numerator, denominator); a coefficient's name; a mapping or Series of weights by name; a
-        vector; or ([names to add], [names to subtract]). None is the last coefficient, or the last level
-        against the first if the design has no intercept.
-    at, samples
-        Under an interaction, the values of the other variables at which two levels are compared; and the
-        sheet that the design was built from.
-
-    Returns
-    -------
-    Contrast
+    None is the last coefficient, or the last level against the first if the design has no intercept.
     """
     if isinstance(contrast, np.ndarray | pd.Index) or (
         isinstance(contrast, pd.Series) and isinstance(contrast.index, pd.RangeIndex)
@@ -86,7 +55,9 @@ def resolve_contrast(
     compared: np.ndarray | None
     if at:
         if not by_levels:
-            raise InputError("at (--at) is for two levels. Give the contrast as (factor, level, baseline).")
+            raise InputError(
+                f"{named('at')} is for two levels. Give the contrast as (factor, level, baseline)."
+            )
         factor, above, below = _find_levels(design, *contrast)
         vector, where = level_difference(design, factor, (above, below), at, samples)
         levels, compared = (
@@ -129,7 +100,7 @@ def _vector(design: Design, contrast: Any) -> np.ndarray:
 
 
 def _default(design: Design) -> np.ndarray:
-    factor = design.blocks[-1].main_factor if design.blocks else None
+    factor = design.terms[-1].main_factor if design.terms else None
     if factor and not design.has_intercept:
         return _from_levels(design, factor.name, factor.levels[-1], factor.levels[0])
     return _from_weights(design, [(design.names[-1], 1)])
@@ -150,17 +121,17 @@ def _find_levels(
 
 def _from_levels(design: Design, name: str, numerator: object, denominator: object) -> np.ndarray:
     factor, above, below = _find_levels(design, name, numerator, denominator)
-    block = next((block for block in design.blocks if block.main_factor is factor), None)
-    if block is None:
+    term = next((term for term in design.terms if term.main_factor is factor), None)
+    if term is None:
         raise InputError(
             f"{factor.name!r} is only in interactions in the design {design.formula!r}, so its effect "
-            "depends on another variable. Say at which value with at (--at), or give the contrast by "
+            f"depends on another variable. Say at which value with {named('at')}, or give the contrast by "
             f"coefficient. {_coefficients(design)}"
         )
     weights = np.zeros(len(factor.levels))
     weights[[above, below]] = 1, -1
     vector = np.zeros(len(design.names))
-    vector[block.start : block.stop] = weights[block.parts[0].first_level :]
+    vector[term.start : term.stop] = weights[term.parts[0].first_level :]
     return vector
 
 
@@ -211,9 +182,9 @@ def _coefficients(design: Design) -> str:
 def _comparison(design: Design, vector: np.ndarray) -> tuple[Levels | None, str, np.ndarray | None]:
     """Find the pair of levels that the weights compare, where that holds, and the samples compared."""
     used = np.flatnonzero(vector)
-    block = next((block for block in design.blocks if block.start <= used[0] and used[-1] < block.stop), None)
-    if block and (factor := block.main_factor):
-        weights = _level_weights(block, vector)
+    term = next((term for term in design.terms if term.start <= used[0] and used[-1] < term.stop), None)
+    if term and (factor := term.main_factor):
+        weights = _level_weights(term, vector)
         levels, where = _level_pair(factor, weights), ""
         if levels and design.has_interactions:
             levels = None
@@ -225,9 +196,9 @@ def _comparison(design: Design, vector: np.ndarray) -> tuple[Levels | None, str,
     return None, "", compared if _has_both_signs(vector) and compared.any() else None
 
 
-def _level_weights(block: Block, vector: np.ndarray) -> np.ndarray:
-    weights = vector[block.start : block.stop]
-    if not block.parts[0].first_level:
+def _level_weights(term: CodedTerm, vector: np.ndarray) -> np.ndarray:
+    weights = vector[term.start : term.stop]
+    if not term.parts[0].first_level:
         return weights
     total = weights.sum()
     return np.concatenate([[-total if abs(total) > ROUNDING * np.abs(weights).max() else 0], weights])

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
-from nbfast.core.errors import InputError, counted, listed
-from nbfast.design import storage
+from nbfast.core.errors import InputError, counted, either, listed
 from nbfast.design.diagnosis import find_fault
 from nbfast.design.formula import Formula, parse_formula
 from nbfast.design.rank import first_dependence
-from nbfast.design.terms import Block, coefficient_names, fill_matrix, lay_out, unique_names
+from nbfast.design.terms import CodedTerm, code_terms, coefficient_names, fill_matrix, unique_names
 from nbfast.design.variables import MOST_CHOICES, Factor, Variable, choices
 
 
@@ -20,25 +20,14 @@ from nbfast.design.variables import MOST_CHOICES, Factor, Variable, choices
 class Design:
     """The model that is fitted to every gene.
 
-    Attributes
-    ----------
-    matrix
-        Samples by coefficients: read-only, C-contiguous float64, of full rank.
-    names
-        The coefficients' names.
-    formula
-        The formula, or None for a design given as a matrix.
-    variables
-        The formula's factors and covariates, by name.
-    blocks
-        The columns of each term.
+    It has a read-only `matrix` of samples by coefficients, their `names`, and any `formula`.
     """
 
     matrix: np.ndarray = field(repr=False)
     names: tuple[str, ...]
     formula: str | None = None
     variables: Mapping[str, Variable] = field(default_factory=dict, repr=False)
-    blocks: tuple[Block, ...] = field(default=(), repr=False)
+    terms: tuple[CodedTerm, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         self.matrix.flags.writeable = False
@@ -46,12 +35,12 @@ class Design:
     @property
     def has_intercept(self) -> bool:
         """Whether the first column is the intercept."""
-        return not self.blocks[0].term if self.blocks else bool((self.matrix[:, 0] == 1).all())
+        return not self.terms[0].expressions if self.terms else bool((self.matrix[:, 0] == 1).all())
 
     @property
     def has_interactions(self) -> bool:
         """Whether a term has more than one variable."""
-        return any(len(block.term) > 1 for block in self.blocks)
+        return any(len(term.expressions) > 1 for term in self.terms)
 
     @property
     def factors(self) -> dict[str, Factor]:
@@ -70,14 +59,15 @@ class Design:
                 f"A design given as a matrix has no factors, so {str(name)!r} cannot be used as one. Use the "
                 f"coefficients {listed(self.names, MOST_CHOICES)}."
             )
-        written = {e.text: e.name for block in self.blocks for e in block.term}
+        written = {e.text: e.name for term in self.terms for e in term.expressions}
         variable = self.variables.get(str(name)) or self.variables.get(written.get(str(name), ""))
         if isinstance(variable, Factor):
             return variable
         if variable:
             raise InputError(
                 f"{variable.name!r} is numeric in the design {self.formula!r}, so it has no levels. Test its "
-                "slope by the coefficient's name, or make groups of a column x with C(x) in the formula."
+                f"slope {either('by the name of its coefficient', 'with --coefficient')}, or make groups of "
+                "a column x with C(x) in the formula."
             )
         known = choices("factors", str(name), self.factors)
         raise InputError(f"{str(name)!r} is not a factor of the design {self.formula!r}. {known}")
@@ -94,27 +84,19 @@ class Design:
         variables = {**self.variables, changed.name: changed}
         return from_formula(parse_formula(self.formula), variables, len(self.matrix))
 
-    def to_json(self) -> str:
-        """Write all that `from_json` needs to rebuild the design exactly."""
-        if self.formula is None:
-            return storage.write_matrix(self.matrix, self.names)
-        return storage.write_formula(self.formula, self.variables, len(self.matrix))
-
-    @staticmethod
-    def from_json(text: str) -> Design:
-        """Rebuild a design from `to_json`, with every check that a new one gets."""
-        stored = storage.read(text)
-        return from_formula(*stored) if isinstance(stored, storage.StoredFormula) else from_matrix(*stored)
+    def for_samples(self, kept: np.ndarray) -> str | pd.DataFrame:
+        """Give the design as `deseq` takes it, for some of its samples."""
+        return self.formula or pd.DataFrame(self.matrix[kept], columns=list(self.names))
 
 
 def from_formula(formula: Formula, variables: Mapping[str, Variable], n_samples: int) -> Design:
-    blocks = lay_out(formula, variables)
+    terms = code_terms(formula, variables)
     # More columns than samples are bound to be dependent, so the terms far beyond that are never built.
-    built = [block for block in blocks if block.start <= n_samples]
+    built = [term for term in terms if term.start <= n_samples]
     matrix = fill_matrix(built, n_samples)
     if fault := find_fault(built, matrix):
         raise InputError(f"The design {formula.text!r} cannot be fitted: {fault}")
-    return Design(matrix, coefficient_names(blocks), formula.text, variables, blocks)
+    return Design(matrix, coefficient_names(terms), formula.text, variables, terms)
 
 
 def from_matrix(matrix: np.ndarray, names: Sequence[str]) -> Design:

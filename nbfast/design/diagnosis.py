@@ -11,62 +11,62 @@ from nbfast.core.errors import counted, listed
 from nbfast.design.expression import quoted
 from nbfast.design.formula import term_text
 from nbfast.design.rank import first_dependence
-from nbfast.design.terms import Block
+from nbfast.design.terms import CodedTerm
 from nbfast.design.variables import Factor
 
 
-def find_fault(blocks: Sequence[Block], matrix: np.ndarray) -> str | None:
-    """Give the cause and the remedy, unless the matrix of the first blocks has full rank."""
-    for block in blocks:
-        for factor in block.factors:
+def find_fault(terms: Sequence[CodedTerm], matrix: np.ndarray) -> str | None:
+    """Give the cause and the remedy, unless the matrix of the first terms has full rank."""
+    for term in terms:
+        for factor in term.factors:
             if len(factor.levels) == 1:
                 return f"{factor.name!r} is {factor.levels[0]!r} in every sample. Leave it out."
-        if block.term and not block.width:
-            return f"{_name(block)!r} has nothing to compare, as {_first_empty(block)}. Leave that term out."
-        if len(block.term) > 1 and not np.isfinite(matrix[:, block.start : block.stop]).all():
-            return f"{_name(block)!r} overflows. Rescale its columns."
+        if term.expressions and not term.width:
+            return f"{_name(term)!r} has nothing to compare, as {_first_empty(term)}. Leave that term out."
+        if len(term.expressions) > 1 and not np.isfinite(matrix[:, term.start : term.stop]).all():
+            return f"{_name(term)!r} overflows. Rescale its columns."
     if columns := first_dependence(matrix):
-        involved = [block for block in blocks if any(block.start <= c < block.stop for c in columns)]
+        involved = [term for term in terms if any(term.start <= c < term.stop for c in columns)]
         return _dependence(involved, matrix[:, columns[-1]])
     return None
 
 
-def empty_cells(blocks: Sequence[Block]) -> Iterator[str]:
+def empty_cells(terms: Sequence[CodedTerm]) -> Iterator[str]:
     """Name the terms that lack a combination of levels, and so its coefficient."""
-    for block in blocks:
-        if len(block.factors) > 1 and (empty := _first_empty(block)):
-            yield f"{_name(block)!r} has coefficients only for the combinations that occur: {empty}, for one."
+    for term in terms:
+        if len(term.factors) > 1 and (empty := _first_empty(term)):
+            yield f"{_name(term)!r} has coefficients only for the combinations that occur: {empty}, for one."
 
 
-def no_replicates(blocks: Sequence[Block]) -> str:
+def no_replicates(terms: Sequence[CodedTerm]) -> str:
     """Blame a term for a design with as many coefficients as samples."""
-    block = max(reversed(blocks), key=lambda block: (len(block.term), block.width))
-    return f"{_name(block)!r} uses up the samples, with {counted(block.width, 'coefficient')}."
+    term = max(reversed(terms), key=lambda term: (len(term.expressions), term.width))
+    return f"{_name(term)!r} uses up the samples, with {counted(term.width, 'coefficient')}."
 
 
-def _dependence(involved: Sequence[Block], column: np.ndarray) -> str:
-    *earlier, block = involved
+def _dependence(involved: Sequence[CodedTerm], column: np.ndarray) -> str:
+    *earlier, term = involved
     factors = {factor.name: factor for each in involved for factor in each.factors}
     for pair in combinations(factors.values(), 2):
-        if not set(pair) <= set(block.factors) and (nesting := _nesting(*pair)):
+        if not set(pair) <= set(term.factors) and (nesting := _nesting(*pair)):
             return nesting
-    others = [other for other in earlier if other.term]
-    if not others and all(isinstance(part.variable, Factor) and not part.first_level for part in block.parts):
-        return f"the columns of {_name(block)!r} add up to the intercept. Start the formula with '0 +'."
-    if empty := _first_empty(block, at_reference=True):  # Any other only loses its own column.
+    others = [other for other in earlier if other.expressions]
+    if not others and all(isinstance(part.variable, Factor) and not part.first_level for part in term.parts):
+        return f"the columns of {_name(term)!r} add up to the intercept. Start the formula with '0 +'."
+    if empty := _first_empty(term, at_reference=True):  # Any other only loses its own column.
         return (
-            f"{_name(block)!r} is measured against the reference levels, and {empty}. Choose reference "
+            f"{_name(term)!r} is measured against the reference levels, and {empty}. Choose reference "
             "levels that occur with every level of the other factor, or join these columns into one."
         )
     if others:
         return (
-            f"the effect of {_name(block)!r} cannot be told apart from that of {listed(map(_name, others))}, "
+            f"the effect of {_name(term)!r} cannot be told apart from that of {listed(map(_name, others))}, "
             "since their columns are linearly dependent. Leave out one that is not the effect to be tested, "
             "which the others then allow for."
         )
-    if block.width == 1 and column.min() == column.max():
-        return f"{_name(block)!r} is {column[0]:g} in every sample. Leave it out."
-    return f"{_name(block)!r} varies too little, overall or within a group, to have a slope. Leave it out."
+    if term.width == 1 and column.min() == column.max():
+        return f"{_name(term)!r} is {column[0]:g} in every sample. Leave it out."
+    return f"{_name(term)!r} varies too little, overall or within a group, to have a slope. Leave it out."
 
 
 def _nesting(first: Factor, second: Factor) -> str | None:
@@ -90,8 +90,8 @@ def _nesting(first: Factor, second: Factor) -> str | None:
     return None
 
 
-def _first_empty(block: Block, *, at_reference: bool = False) -> str | None:
-    factors = block.factors
+def _first_empty(term: CodedTerm, *, at_reference: bool = False) -> str | None:
+    factors = term.factors
     present = set(zip(*(factor.codes.tolist() for factor in factors), strict=True))
     for cell in product(*(range(len(factor.levels)) for factor in factors)):
         if factors and cell not in present and (0 in cell or not at_reference):
@@ -100,5 +100,5 @@ def _first_empty(block: Block, *, at_reference: bool = False) -> str | None:
     return None
 
 
-def _name(block: Block) -> str:
-    return term_text(block.term) or "the intercept"
+def _name(term: CodedTerm) -> str:
+    return term_text(term.expressions) or "the intercept"

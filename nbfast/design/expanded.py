@@ -9,7 +9,7 @@ import numpy as np
 
 from nbfast.core.errors import InputError
 from nbfast.design.design import Design
-from nbfast.design.terms import MAX_ENTRIES, Block, Part, block_of, coefficient_names, fill_matrix
+from nbfast.design.terms import MAX_ENTRIES, CodedTerm, Part, coded_term, coefficient_names, fill_matrix
 
 _REMEDY = "shrink='apeglm' and shrink='ashr' work with any design."
 
@@ -23,24 +23,12 @@ class PriorGroup(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Expanded:
-    """An expanded design. It is not of full rank, so it can only be fitted with a prior.
+    """An expanded design. It is not of full rank, so it can only be fitted with a prior."""
 
-    Attributes
-    ----------
-    matrix
-        The intercept, an indicator for every level of every factor, and the numeric columns.
-    names
-        The columns' names.
-    to_standard
-        Maps expanded coefficients to standard ones, so a standard contrast c becomes ``c @ to_standard``.
-    prior_groups
-        One for each factor and each numeric column.
-    """
-
-    matrix: np.ndarray
+    matrix: np.ndarray  # the intercept, an indicator for every level of every factor, and the numbers
     names: tuple[str, ...]
-    to_standard: np.ndarray
-    prior_groups: tuple[PriorGroup, ...]
+    to_standard: np.ndarray  # A standard contrast c becomes c @ to_standard.
+    prior_groups: tuple[PriorGroup, ...]  # one for each factor and each numeric column
 
 
 def expand_design(design: Design) -> Expanded:
@@ -49,37 +37,37 @@ def expand_design(design: Design) -> Expanded:
     n_standard = len(design.names)
     to_standard = np.zeros((n_standard, n_standard + len(design.factors)))
     to_standard[0, 0] = 1
-    blocks, groups = [design.blocks[0]], []
-    for block in design.blocks[1:]:
-        start = blocks[-1].stop
-        stop = start + block.width + bool(block.main_factor)
-        blocks.append(block_of(block.term, (Part(block.parts[0].variable, 0),), start))
-        to_standard[block.start : block.stop, stop - block.width : stop] = np.eye(block.width)
-        if block.main_factor:
+    terms, groups = [design.terms[0]], []
+    for term in design.terms[1:]:
+        start = terms[-1].stop
+        stop = start + term.width + bool(term.main_factor)
+        terms.append(coded_term(term.expressions, (Part(term.parts[0].variable, 0),), start))
+        to_standard[term.start : term.stop, stop - term.width : stop] = np.eye(term.width)
+        if term.main_factor:
             to_standard[0, start] = 1
-            to_standard[block.start : block.stop, start] = -1
-            groups.append(PriorGroup(np.arange(start, stop), _all_pairs(block, n_standard)))
+            to_standard[term.start : term.stop, start] = -1
+            groups.append(PriorGroup(np.arange(start, stop), _all_pairs(term, n_standard)))
         else:
-            for i in range(block.width):
-                groups.append(PriorGroup(np.array([start + i]), np.eye(1, n_standard, block.start + i)))
-    matrix = fill_matrix(blocks, len(design.matrix))
+            for i in range(term.width):
+                groups.append(PriorGroup(np.array([start + i]), np.eye(1, n_standard, term.start + i)))
+    matrix = fill_matrix(terms, len(design.matrix))
     matrix.flags.writeable = to_standard.flags.writeable = False
-    return Expanded(matrix, coefficient_names(blocks), to_standard, tuple(groups))
+    return Expanded(matrix, coefficient_names(terms), to_standard, tuple(groups))
 
 
-def _all_pairs(block: Block, n_standard: int) -> np.ndarray:
+def _all_pairs(term: CodedTerm, n_standard: int) -> np.ndarray:
     """Make the standard contrast of each level of a factor against each earlier one."""
-    n_pairs = block.width * (block.width + 1) // 2
+    n_pairs = term.width * (term.width + 1) // 2
     if n_pairs * n_standard > MAX_ENTRIES:
         raise InputError(
-            f"The normal prior compares every pair of levels, and {block.term[0].name!r} has too many: "
+            f"The normal prior compares every pair of levels, and {term.expressions[0].name!r} has too many: "
             f"{n_pairs:,} pairs. {_REMEDY}"
         )
-    earlier, later = np.triu_indices(block.width + 1, k=1)
+    earlier, later = np.triu_indices(term.width + 1, k=1)
     contrasts = np.zeros((n_pairs, n_standard))
-    contrasts[np.arange(n_pairs), block.start + later - 1] = 1
+    contrasts[np.arange(n_pairs), term.start + later - 1] = 1
     rows = np.flatnonzero(earlier)  # The reference level has no column.
-    contrasts[rows, block.start + earlier[rows] - 1] = -1
+    contrasts[rows, term.start + earlier[rows] - 1] = -1
     return contrasts
 
 

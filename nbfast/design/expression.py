@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nbfast.core.errors import InputError
+from nbfast.core.errors import InputError, named
 from nbfast.design.bases import ARGUMENTS, CUBIC, Curve
 
 NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
@@ -67,6 +67,11 @@ class Expression:
     @property
     def width(self) -> int:
         return self.curve.width if self.curve else 1
+
+    @property
+    def depends_on_all_rows(self) -> bool:
+        calls = [node.func for node in ast.walk(self.arithmetic or ast.Pass()) if isinstance(node, ast.Call)]
+        return self.curve is not None or any(ast.unparse(call) in _STANDARDIZERS for call in calls)
 
     def evaluate(self, numbers: Mapping[str, np.ndarray], fitted: Mapping[str, np.ndarray]) -> np.ndarray:
         """Compute the arithmetic, with any mean and SD taken from the `fitted` samples' numbers.
@@ -169,7 +174,7 @@ def _not_allowed(tokens: Sequence[str]) -> InputError:
     return InputError(
         f"A formula cannot use {''.join(tokens)[:100]!r}. The functions are "
         f"{', '.join(_CALLS).replace('_', '.')}, on columns, numbers and + - * / ^. Compute anything else as "
-        "a column of the sample sheet, and choose a reference level with `reference`."
+        f"a column of the sample sheet, and choose a reference level with {named('reference')}."
     )
 
 

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from nbfast.core.errors import InputError
-from nbfast.design.expression import NUMBER, Expression, is_name, is_number, parse_expression
+from nbfast.design.expression import NUMBER, Expression, is_name, is_number, parse_expression, quoted
 
-# Room for a sum of a thousand covariates, while a hostile formula is refused before it is expanded.
+# Room for a sum of a thousand covariates, while a runaway formula is refused before it is expanded.
 MAX_CHARACTERS = 20_000
 MAX_TERMS = 1_024
 # Products that one operator may form before duplicates merge: (a + b + c + d + e)^5 takes 3,125.
-MAX_PRODUCTS = 4_096
-# The sum of that over all operators. It just admits a plain sum of MAX_TERMS terms.
-MAX_WORK = 600_000
+MAX_UNMERGED_TERMS = 4_096
 
 _TOKEN = re.compile(rf"`[^`]+`|{NUMBER}(?![\w.])|[\w.]+|\*\*|\S")
 _SIGNS = ("", "+", "-")
@@ -37,6 +35,13 @@ class Formula:
     offsets: tuple[Expression, ...]
 
 
+def sum_of(names: Iterable[str]) -> Formula:
+    """Make the formula that adds up some columns, whatever their names."""
+    variables = tuple(Expression(quoted(name), (name,)) for name in names)
+    text = " + ".join(["~ 1", *(variable.text for variable in variables)])
+    return Formula(text, True, tuple(zip(variables)), variables, tuple(v.name for v in variables), ())
+
+
 def term_text(term: Term) -> str:
     return ":".join(variable.text for variable in term)
 
@@ -52,6 +57,8 @@ def parse_formula(text: str) -> Formula:
     skeleton, mentioned = _skeleton(
         text, ["^" if token == "**" else token for token in _TOKEN.findall(body.replace("splines::", ""))]
     )
+    if skeleton.count("v") > MAX_TERMS:
+        raise _too_large()
     expanded = _expand(text, skeleton)
     if len(expanded) > MAX_TERMS:
         raise _too_large()
@@ -153,11 +160,9 @@ def _check_size(text: str, root: Any) -> None:
             size = parts[0] * parts[1] + (sum(parts) if symbol == "*" else 0)
         else:
             size = sum(parts) or 1
-        if size > MAX_PRODUCTS:
+        if size > MAX_UNMERGED_TERMS:
             raise _too_large()
         sizes[id(node)] = size
-    if sum(sizes.values()) > MAX_WORK:
-        raise _too_large()
 
 
 def _unreadable(text: str, reason: str) -> InputError:

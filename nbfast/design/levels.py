@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
 
-from nbfast.data.headings import names_groups
+from nbfast.data.headings import folded, names_groups
 
 # What spreadsheets and programs write in place of a value. "None" and "unknown" can be real groups.
 MISSING_MARKS = (
@@ -16,6 +17,8 @@ MISSING_MARKS = (
 )
 MIN_AMBIGUOUS_VALUES = 3  # With two values, a slope and a pair of groups are the same model.
 FEW_GROUPS = 12
+MANY_VALUES = 100  # More whole numbers, that do not start at 0 or 1, are a count for each cell.
+_TALLIES = re.compile("genes|features?|umis?|reads|counts?|transcripts")
 
 
 def sorted_levels(labels: Iterable[str]) -> list[str]:
@@ -28,13 +31,19 @@ def sorted_levels(labels: Iterable[str]) -> list[str]:
     return sorted(labels, key=key)
 
 
-def could_be_groups(name: str, values: np.ndarray) -> bool:
+def could_be_groups(name: str, values: np.ndarray, unit: str) -> bool:
     """Whether a column of numbers may number patients or batches, rather than measure something."""
     if (values != np.rint(values)).any():
         return False
     distinct, sizes = np.unique(values, return_counts=True)
     if len(distinct) < MIN_AMBIGUOUS_VALUES or sizes.max() == 1:
         return False
+    if (
+        unit == "cell"
+    ):  # In enough cells every count of genes or reads repeats, as the number of a group does.
+        is_tally = len(distinct) > MANY_VALUES and distinct[0] not in (0, 1) and not names_groups(name)
+        if is_tally or _TALLIES.search(folded(name)):
+            return False
     if sizes.min() > 1 or names_groups(name):
         return True
     if 2 * sizes[sizes > 1].sum() <= len(values):

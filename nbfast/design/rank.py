@@ -6,6 +6,8 @@ import numpy as np
 
 # R's test: a column is dependent if removing the earlier ones leaves less than this share of its norm.
 RANK_TOLERANCE = 1e-7
+# Cells' designs are never formed, so their test is on sums of squares, which have fewer digits.
+GRAM_TOLERANCE = 1e-12
 # Cholesky is faster than QR but works with squares, so it is trusted only far above the tolerance.
 CLEARLY_INDEPENDENT = 1e-3
 # In a dependence among unit columns, a smaller weight than this share of the largest is rounding.
@@ -42,3 +44,16 @@ def _unit_columns(matrix: np.ndarray) -> np.ndarray:
     unit = matrix / np.where(largest > 0, largest, 1)
     unit /= np.maximum(np.sqrt(np.einsum("ij,ij->j", unit, unit)), 1)
     return unit
+
+
+def cholesky(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the Cholesky factor, with 1 on the diagonal of the dependent columns, and mark those."""
+    factor, is_dependent = np.zeros_like(gram), np.zeros(len(gram), bool)
+    for k in range(len(gram)):
+        left = gram[k:, k] - np.einsum("ij,j->i", factor[k:, :k], factor[k, :k])
+        is_dependent[k] = not left[0] > GRAM_TOLERANCE * gram[k, k]
+        if is_dependent[k]:
+            factor[k, k] = 1
+        else:
+            factor[k:, k] = left / np.sqrt(left[0])
+    return factor, is_dependent

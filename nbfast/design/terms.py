@@ -36,13 +36,13 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class CodedTerm:
     """The columns start:stop of one term. The intercept is the term with no variables.
 
     `choices` has a row for each column: the level of each factor, and the column of each covariate.
     """
 
-    term: Term
+    expressions: Term
     parts: tuple[Part, ...]
     start: int
     choices: np.ndarray
@@ -65,9 +65,9 @@ class Block:
         return self.factors[0] if len(self.parts) == len(self.factors) == 1 else None
 
 
-def lay_out(formula: Formula, variables: Mapping[str, Variable]) -> tuple[Block, ...]:
+def code_terms(formula: Formula, variables: Mapping[str, Variable]) -> tuple[CodedTerm, ...]:
     """Give each term its columns, without making them."""
-    blocks = [block_of((), (), 0)] if formula.has_intercept else []
+    terms = [coded_term((), (), 0)] if formula.has_intercept else []
     has_baseline = formula.has_intercept
     earlier: list[set[str]] = [set()]
     for term in formula.terms:
@@ -82,11 +82,11 @@ def lay_out(formula: Formula, variables: Mapping[str, Variable]) -> tuple[Block,
                 has_baseline = True  # Without an intercept, the first factor stands in for it.
             parts.append(Part(variable, first_level))
         earlier.append(names)
-        blocks.append(block_of(term, tuple(parts), blocks[-1].stop if blocks else 0))
-    return tuple(blocks)
+        terms.append(coded_term(term, tuple(parts), terms[-1].stop if terms else 0))
+    return tuple(terms)
 
 
-def block_of(term: Term, parts: tuple[Part, ...], start: int) -> Block:
+def coded_term(term: Term, parts: tuple[Part, ...], start: int) -> CodedTerm:
     """Make a column for each combination of levels that occurs. The first part varies fastest."""
     cells = _coded_cells([part for part in parts if isinstance(part.variable, Factor)])
     widths = [part.variable.values.shape[1] for part in parts if isinstance(part.variable, Covariate)]
@@ -98,7 +98,7 @@ def block_of(term: Term, parts: tuple[Part, ...], start: int) -> Block:
     combined = np.array([(*cell, *columns) for cell in cells for columns in np.ndindex(*widths)], np.intp)
     places = np.argsort([isinstance(part.variable, Covariate) for part in parts], kind="stable")
     choices = combined.reshape(len(combined), len(parts))[:, np.argsort(places)]
-    return Block(term, parts, start, choices[np.lexsort(choices.T)] if len(parts) > 1 else choices)
+    return CodedTerm(term, parts, start, choices[np.lexsort(choices.T)] if len(parts) > 1 else choices)
 
 
 def _coded_cells(parts: Sequence[Any]) -> list[tuple[int, ...]]:
@@ -116,18 +116,18 @@ def _coded_cells(parts: Sequence[Any]) -> list[tuple[int, ...]]:
 
 
 def fill_matrix(
-    blocks: Sequence[Block], n_samples: int, values: Mapping[str, np.ndarray] | None = None
+    terms: Sequence[CodedTerm], n_samples: int, values: Mapping[str, np.ndarray] | None = None
 ) -> np.ndarray:
     """Make the samples' rows, or those of other `values`: by variable, codes of levels or rows of numbers."""
-    if n_samples * blocks[-1].stop > MAX_ENTRIES:
+    if n_samples * terms[-1].stop > MAX_ENTRIES:
         raise InputError(
-            f"The design has {blocks[-1].stop:,} coefficients for {n_samples:,} samples, which is too "
+            f"The design has {terms[-1].stop:,} coefficients for {n_samples:,} samples, which is too "
             "large to fit. Leave out the variables with the most levels."
         )
-    matrix = np.ones((n_samples, blocks[-1].stop))
-    for block in blocks:
-        columns = matrix[:, block.start : block.stop]
-        for part, choices in zip(block.parts, block.choices.T, strict=True):
+    matrix = np.ones((n_samples, terms[-1].stop))
+    for term in terms:
+        columns = matrix[:, term.start : term.stop]
+        for part, choices in zip(term.parts, term.choices.T, strict=True):
             variable = part.variable
             own = variable.codes if isinstance(variable, Factor) else variable.values
             given = own if values is None else values[variable.name]
@@ -139,17 +139,17 @@ def fill_matrix(
     return matrix
 
 
-def coefficient_names(blocks: Sequence[Block]) -> tuple[str, ...]:
+def coefficient_names(terms: Sequence[CodedTerm]) -> tuple[str, ...]:
     """Name the columns as DESeq2 does, but with labels as written."""
-    has_intercept = not blocks[0].term
+    has_intercept = not terms[0].expressions
     names: list[str] = []
-    for block in blocks:
-        factor = block.main_factor
-        if factor and has_intercept and block.parts[0].first_level and not factor.is_logical:
+    for term in terms:
+        factor = term.main_factor
+        if factor and has_intercept and term.parts[0].first_level and not factor.is_logical:
             names += (f"{factor.name}_{level}_vs_{factor.levels[0]}" for level in factor.levels[1:])
         else:
-            for row in block.choices.tolist():
-                pieces = (p.variable.name + p.suffix(i) for p, i in zip(block.parts, row, strict=True))
+            for row in term.choices.tolist():
+                pieces = (p.variable.name + p.suffix(i) for p, i in zip(term.parts, row, strict=True))
                 names.append(".".join(pieces) or INTERCEPT)
     return unique_names(names)
 

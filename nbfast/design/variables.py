@@ -19,24 +19,12 @@ MOST_LEVELS_DESCRIBED = 8
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """A variable that puts the samples in groups.
-
-    Attributes
-    ----------
-    name
-        The column of the sample sheet.
-    levels
-        The groups' labels, the reference first.
-    codes
-        Each sample's position in `levels`.
-    is_logical
-        Whether it is a plain True/False column, whose coefficient R names differently.
-    """
+    """A variable that puts the samples or cells in groups."""
 
     name: str
-    levels: tuple[str, ...]
-    codes: np.ndarray
-    is_logical: bool = False
+    levels: tuple[str, ...]  # the reference first
+    codes: np.ndarray  # each row's position in `levels`
+    is_logical: bool = False  # a plain True/False column, whose coefficient R names differently
 
     def __post_init__(self) -> None:
         self.codes.flags.writeable = False

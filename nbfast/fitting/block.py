@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from nbfast._kernels import matrices
-from nbfast.core.runner import Runner, joined, split_evenly
+from nbfast.core.runner import Runner, split_evenly
 from nbfast.data.compressed import Compressed
 from nbfast.fitting.strata import Strata
 
@@ -69,7 +69,7 @@ class Replacements(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class BulkCounts:
     """All the counts, dense or compressed by gene, with factors as in `Block` and raw weights."""
 
     counts: np.ndarray | Compressed
@@ -130,13 +130,11 @@ class Data:
         strata: Strata,
         *shared: Any,
     ) -> Result:
-        """Run function(block, *by_gene, strata, *shared, threads) over some rows, and join the results.
-
-        `by_gene` has arrays with an entry for each of `rows`. A result is an array or a named tuple of them.
-        """
+        """See `Runner.map_genes`. `by_gene` is for each of `rows`, and `strata` is shared too."""
         pieces = self.pieces(len(rows), strata)
-        blocks = ((self.block(rows[piece]), *(array[piece] for array in by_gene)) for piece in pieces)
-        return joined(list(runner.map(label, _unpacked, blocks, len(pieces), function, strata, *shared)))
+        return runner.map_genes(
+            label, function, pieces, lambda p: self.block(rows[p]), by_gene, strata, *shared
+        )
 
     def map_distinct(
         self,
@@ -171,7 +169,3 @@ def dense_rows(counts: np.ndarray | Compressed, rows: np.ndarray) -> np.ndarray:
 
 def _rows(factors: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return factors if len(factors) == 1 else factors[rows]
-
-
-def _unpacked(arguments: tuple, function: Callable[..., Result], *shared: Any) -> Result:
-    return function(*arguments, *shared)

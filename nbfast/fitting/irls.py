@@ -26,26 +26,15 @@ class Fitted(NamedTuple):
 class Method:
     """How to fit, on the natural log scale.
 
-    Attributes
-    ----------
-    ridge
-        The precision of each coefficient's normal prior.
-    exact
-        Whether to find the maximum by damped Newton steps. Otherwise take DESeq2's full Fisher steps, until
-        the deviance changes by less than `tolerance` of itself.
-    min_mu
-        The floor under fitted means.
-    bound
-        The largest size of a coefficient. An exact fit stays within it; a plain one gives up there.
-    cauchy_column, cauchy_scale
-        A coefficient with a Cauchy prior, in an exact fit. The layout must eliminate it last.
+    An `exact` fit finds the maximum by damped Newton steps. Any other takes DESeq2's full Fisher steps, until
+    the deviance changes by less than `tolerance` of itself.
     """
 
-    ridge: np.ndarray
+    ridge: np.ndarray  # the precision of each coefficient's normal prior
     exact: bool = True
-    min_mu: float = NO_FLOOR
+    min_mu: float = NO_FLOOR  # the floor under fitted means
     tolerance: float = EXACT_TOLERANCE
     max_steps: int = EXACT_STEPS
-    bound: float = math.inf
-    cauchy_column: int = -1
+    bound: float = math.inf  # An exact fit keeps its coefficients within this, and any other gives up there.
+    cauchy_column: int = -1  # has a Cauchy prior, in an exact fit whose layout eliminates it last
     cauchy_scale: float = 1.0

@@ -18,3 +18,10 @@ def s_values(error_rate: np.ndarray) -> np.ndarray:
     result = np.full(len(error_rate), np.nan)
     result[genes] = np.cumsum(rising) / np.arange(1, len(genes) + 1)
     return result
+
+
+def false_sign_rate(estimate: np.ndarray, error: np.ndarray, threshold: float) -> np.ndarray:
+    """Under a normal posterior, the chance that the effect has the other sign or is within the threshold."""
+    from scipy.special import ndtr
+
+    return ndtr((threshold - np.abs(estimate)) / error)

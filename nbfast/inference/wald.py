@@ -1,4 +1,4 @@
-"""Statistics and p-values: Wald tests against zero or a threshold, and the likelihood ratio test."""
+"""Wald tests of a fold change, against zero or a threshold."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import math
 
 import numpy as np
 
-from nbfast.core.errors import InputError, check_choice, check_number
+from nbfast.core.arguments import Alternative
+from nbfast.core.errors import InputError, check_choice, named
+from nbfast.inference.outcome import Outcome
 
 # DESeq2's names for the alternatives, each with the null that it rejects.
 NULLS = {
@@ -22,23 +24,34 @@ NULLS = {
 NARROW_MARGIN = 0.01
 
 
-def describe_null(alternative: str, threshold: float, use_t: bool) -> str:
-    """Check a Wald test's settings, and put its null into words."""
-    check_choice("alternative", alternative, NULLS)
-    check_number("lfc_threshold", threshold, 0)
-    if alternative == "lessAbs" and threshold == 0:
-        raise InputError("alternative='lessAbs' tests for a small change. Say how small with lfc_threshold.")
-    if alternative == "greaterAbsUPSHOT" and use_t:
-        raise InputError("alternative='greaterAbsUPSHOT' has no form for use_t. Use 'greaterAbs'.")
-    if threshold == 0 and alternative.startswith("greaterAbs"):
-        return "log2 fold change = 0"
-    return NULLS[alternative].format(0 - threshold if alternative == "less" else threshold)
-
-
 def wald_test(
+    estimate: np.ndarray,
+    error: np.ndarray,
+    comparison: str,
+    alternative: Alternative,
+    threshold: float,
+    df: np.ndarray | None,
+) -> Outcome:
+    """Take p-values from the normal distribution, or from t on `df`."""
+    check_choice("alternative", alternative, Alternative)
+    asked = named("alternative", alternative)
+    if alternative == "lessAbs" and threshold == 0:
+        raise InputError(f"{asked} tests for a small change. Say how small with {named('lfc_threshold')}.")
+    if alternative == "greaterAbsUPSHOT" and df is not None:
+        raise InputError(f"{asked} has no form for use_t. Use 'greaterAbs'.")
+    edges = {"greater": (threshold,), "less": (0 - threshold,)}.get(alternative, (-threshold, threshold))
+    is_point = threshold == 0 and alternative.startswith("greaterAbs")
+    null = "log2 fold change = 0" if is_point else NULLS[alternative].format(edges[-1])
+    method = f"a Wald test of the null hypothesis that {null}"
+    stat, p = _statistic_and_p(estimate, error, alternative, threshold, df)
+    return Outcome(
+        stat, p, "Wald", comparison, null, method, alternative != "lessAbs", edges if threshold else ()
+    )
+
+
+def _statistic_and_p(
     estimate: np.ndarray, error: np.ndarray, alternative: str, threshold: float, df: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the statistic and the p-value, from the normal distribution or from t on `df`."""
     from scipy.special import ndtr, stdtr
 
     def cdf(x: np.ndarray) -> np.ndarray:
@@ -69,17 +82,3 @@ def wald_test(
     p, wide = both_tails(margin / math.sqrt(3)), margin * (1 + size) > NARROW_MARGIN
     p[wide] = (tail_integral(size - margin) - tail_integral(size + margin))[wide] / margin[wide]
     return z, np.clip(p, 0, 1)
-
-
-def likelihood_ratio_p(statistic: np.ndarray, df: int) -> np.ndarray:
-    """A fit with floored means can be less likely than the reduced one. Its p-value is 1."""
-    from scipy.special import chdtrc
-
-    return chdtrc(df, np.maximum(statistic, 0))
-
-
-def false_sign_rate(estimate: np.ndarray, error: np.ndarray, threshold: float) -> np.ndarray:
-    """Under a normal posterior, the chance that the effect has the other sign or is within the threshold."""
-    from scipy.special import ndtr
-
-    return ndtr((threshold - np.abs(estimate)) / error)

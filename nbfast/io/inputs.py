@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from nbfast.core.errors import InputError
-from nbfast.data.compressed import is_sparse
-from nbfast.data.counts import Counts, Labels, is_anndata, view_counts
-from nbfast.data.stored import is_stored
+from nbfast.data.counts import Counts
+from nbfast.data.labels import Labels
+from nbfast.data.views import is_anndata, view_counts
 from nbfast.io.formats.anndata_files import open_stored
+from nbfast.io.read_counts import read_counts
 
 
 def is_path(source: Any) -> bool:
@@ -31,20 +31,19 @@ def open_counts(
     gene_axis: int | None = None,
     *,
     like: Labels | None = None,
-    lazy: bool = False,
 ) -> Counts:
     """Look at counts wherever they are.
 
-    If `lazy`, counts in an h5ad or zarr file or in Dask stay there. New counts for a fit are turned `like`
+    Cells' counts in an h5ad or zarr file or in Dask stay there. New counts for a fit are turned `like`
     the fitted ones, unless their names say otherwise.
     """
+    if isinstance(counts, Counts):
+        return counts
     if is_path(counts) or is_anndata(counts):
         stored = open_stored(counts, unit, layer)
         if stored is not None:
-            return stored.values.in_memory(stored) if is_stored(stored) and not lazy else stored
+            return stored if unit == "cell" else stored.in_memory()
     if is_path(counts):
-        from nbfast.io.read_counts import read_counts
-
         counts = read_counts(counts, samples=table if isinstance(table, pd.DataFrame) else None)
     if like is not None and gene_axis is None and not is_anndata(counts):
         gene_axis = _gene_axis_like(counts, like)
@@ -55,17 +54,3 @@ def _gene_axis_like(counts: Any, like: Labels) -> int:
     if isinstance(counts, pd.DataFrame) and not isinstance(like.genes, pd.RangeIndex):
         return int(like.genes.isin(counts.columns).sum() > like.genes.isin(counts.index).sum())
     return int(not like.genes_in_rows)
-
-
-def open_table(table: Any, argument: str) -> pd.DataFrame | None:
-    """Read a table by sample or cell from a file, or take a DataFrame, a Series or a mapping of columns."""
-    if table is None or isinstance(table, pd.DataFrame):
-        return table
-    if isinstance(table, str | os.PathLike):
-        from nbfast.io.sample_sheet import read_samples
-
-        return read_samples(table)
-    try:
-        return pd.DataFrame(table.toarray() if is_sparse(table) else table)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{argument} must be a DataFrame or the path of a table: {error}") from None

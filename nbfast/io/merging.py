@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.errors import InputError, counted, listed, named
 from nbfast.core.files import Notes, check_ending
 from nbfast.data.count_table import CountTable
 from nbfast.data.headings import may_name_normalized
@@ -17,7 +17,7 @@ from nbfast.io.formats.count_matrix import Matrix, read_matrix
 from nbfast.io.formats.gct import read_gct
 from nbfast.io.formats.gene_map import GeneMap
 from nbfast.io.formats.star import is_star, keep_strand
-from nbfast.io.formats.transcripts import Quantification, by_gene, read_quantifications
+from nbfast.io.formats.transcripts import Quantification, read_quantifications, sum_by_gene
 from nbfast.io.sources import file_samples
 from nbfast.io.text.tables_in_text import find_table, load_text
 from nbfast.io.text.values import check_unique
@@ -44,10 +44,12 @@ def read_bulk(
     by_transcript = isinstance(files[0], Quantification) and not files[0].is_by_gene
     if tx2gene is not None and not by_transcript:
         raise InputError(
-            f"tx2gene is for estimates by transcript, but {paths[0]} is {kinds[0]}. Leave it out."
+            f"{named('tx2gene')} is for estimates by transcript, but {paths[0]} is {kinds[0]}. Leave it out."
         )
     if strand is not None and kinds[0] != _STAR:
-        raise InputError(f"strand is for STAR's files, but {paths[0]} is {kinds[0]}. Leave it out.")
+        raise InputError(
+            f"{named('strand')} is for STAR's files, but {paths[0]} is {kinds[0]}. Leave it out."
+        )
     if isinstance(files[0], Quantification):
         table = _join_estimates(files, _estimate_names(files, names), tx2gene, notes)
     else:
@@ -93,7 +95,7 @@ def _join_estimates(
         _order(first.ids, places[0], file.ids, place) for file, place in zip(files, places, strict=True)
     )
     values = np.stack([file.values[order].T for file, order in zip(files, orders, strict=True)], 2)
-    estimates = by_gene(first, values, tx2gene, notes)
+    estimates = sum_by_gene(first, values, tx2gene, notes)
     notes.inform("Rounded the estimated counts to whole numbers. Their average lengths become offsets.")
     genes = pd.Index(estimates.genes.to_numpy(), name="gene_id")
     table = CountTable(np.rint(estimates.counts).astype(np.int64), index=genes, columns=names, copy=False)

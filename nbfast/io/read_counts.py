@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from nbfast.core.errors import InputError, check_choice, listed
-from nbfast.core.files import Notes, PathLike, existing, plain_name, reading
+from nbfast.core.arguments import PathLike, Paths, Strand
+from nbfast.core.errors import InputError, check_choice, listed, named
+from nbfast.core.files import Notes, existing, plain_name, reading
 from nbfast.data.count_table import CountTable
 from nbfast.io.formats.anndata_files import is_zarr, read_anndata
 from nbfast.io.formats.cell_matrix import GENE_EXPRESSION, cell_counts
@@ -19,9 +20,9 @@ from nbfast.io.formats.gene_map import GeneMap
 from nbfast.io.formats.market import is_market, read_market
 from nbfast.io.formats.star import STRANDS
 from nbfast.io.formats.tenx import read_h5
-from nbfast.io.inputs import open_table
 from nbfast.io.merging import read_bulk
 from nbfast.io.pooling import pool
+from nbfast.io.sample_sheet import open_table
 from nbfast.io.sources import count_files, file_samples, files_within, visible
 from nbfast.io.text.values import check_unique
 
@@ -32,11 +33,11 @@ _HDF5_SUFFIXES = (".h5ad", ".h5")
 
 
 def read_counts(
-    source: PathLike | Iterable[PathLike] | Mapping[str, PathLike],
+    source: Paths,
     *,
     samples: pd.DataFrame | PathLike | None = None,
     tx2gene: GeneMap | None = None,
-    strand: str | None = None,
+    strand: Strand | None = None,
     round_counts: bool = False,
     feature_type: str | None = GENE_EXPRESSION,
     genome: str | None = None,
@@ -99,7 +100,8 @@ def read_counts(
         raise InputError(f"{cell_file} holds cells, but {other} does not. Give only the files of counts.")
     if tx2gene is not None or strand is not None:
         raise InputError(
-            f"tx2gene and strand are for bulk files, but {cell_file} holds cells. Leave them out."
+            f"{named('tx2gene')} and {named('strand')} are for bulk files, but {cell_file} holds cells. "
+            "Leave them out."
         )
     read = (_read_cells(path, notes, feature_type, genome, round_counts) for path in paths)
     parts, are_dge = zip(*read, strict=True)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nbfast.core.arguments import PathLike
 from nbfast.core.errors import InputError, listed
-from nbfast.core.files import ENCODING, Notes, PathLike, existing, plain_name, reading
+from nbfast.core.files import ENCODING, Notes, existing, plain_name, reading
+from nbfast.data.compressed import is_sparse
 from nbfast.data.headings import names_ids, names_total
 from nbfast.design.levels import MISSING_MARKS
 from nbfast.io.text.decimals import respelled
@@ -147,3 +151,15 @@ def _read_classes(path: Path, notes: Notes) -> pd.DataFrame:
         )
     notes.warn(f"{path} names no samples, so its labels must be in the order of the counts' columns.")
     return pd.DataFrame({"condition": [classes[used.index(label)] for label in labels]})
+
+
+def open_table(table: Any, argument: str) -> pd.DataFrame | None:
+    """Read a table by sample or cell from a file, or take a DataFrame, a Series or a mapping of columns."""
+    if table is None or isinstance(table, pd.DataFrame):
+        return table
+    if isinstance(table, str | os.PathLike):
+        return read_samples(table)
+    try:
+        return pd.DataFrame(table.toarray() if is_sparse(table) else table)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{argument} must be a DataFrame or the path of a table: {error}") from None

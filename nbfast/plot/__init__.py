@@ -1,4 +1,7 @@
-"""Plots of fits, results and models. Each takes `ax` and returns what it drew on."""
+"""Plots of a `fit` from `deseq`, its `results`, and a `model` from `regularized_nb` or `sctransform`.
+
+Each draws on the matplotlib Axes `ax`, by default in a new figure, and returns what it drew on.
+"""
 
 from nbfast.plot.comparisons import ma, pvalues, volcano
 from nbfast.plot.fits import dispersions, gene_counts

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
-BLUE, RED, GREEN = PALETTE[:3]
+BLUE, RED = PALETTE[:2]
 GREY, INK = "#B0B6BD", "#333A42"
 SMALL = 8.5  # Points, for legends and names.
 SIZE = (5.6, 4.2)  # Inches, of a figure with one plot.

@@ -28,16 +28,8 @@ def ma(results: pd.DataFrame, *, alpha: float | None = None, ax: Axes | None = N
 
     Parameters
     ----------
-    results
-        A table from `DeseqFit.results`.
     alpha
         Genes with a smaller `padj` are coloured. By default the table's own. One from a file has none.
-    ax
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     kinds, ax = calls(results, alpha), one_axes(ax)
     mean, change = (results[name].to_numpy(np.float64) for name in COLUMNS[:2])
@@ -47,7 +39,7 @@ def ma(results: pd.DataFrame, *, alpha: float | None = None, ax: Axes | None = N
     log_scale(ax, "x")
     beyond = np.sign(change) * (np.abs(change) > limit)
     _draw_calls(ax, mean, change.clip(-limit, limit), kinds, shown, beyond)
-    for level in {0, *_thresholds(results)}:
+    for level in {0, *results.attrs.get("thresholds", ())}:
         ax.axhline(level, color=INK, linewidth=0.7, linestyle="--" if level else "-")
     ax.set(xlabel="Mean normalized count", ylabel=_change_label(results), ylim=(-1.05 * limit, 1.05 * limit))
     _title(ax, results)
@@ -61,18 +53,10 @@ def volcano(
 
     Parameters
     ----------
-    results
-        A table from `DeseqFit.results`.
     alpha
         Genes with a smaller `padj` are coloured. By default the table's own. One from a file has none.
     n_labels
         How many of the most significant genes to name, by symbol if the table has symbols.
-    ax
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     check_number("n_labels", n_labels, 0)
     kinds, ax = calls(results, alpha), one_axes(ax)
@@ -82,7 +66,7 @@ def volcano(
     top = max(height.max(initial=0), 1)
     height[p == 0] = 1.05 * top
     _draw_calls(ax, change, height, kinds, shown, p == 0)
-    for level in _thresholds(results):
+    for level in results.attrs.get("thresholds", ()):
         ax.axvline(level, color=INK, linewidth=0.7, linestyle="--")
     limit = 1.1 * np.abs(change[shown]).max(initial=1)
     ax.set(xlabel=_change_label(results), ylabel="−log10 p-value")
@@ -95,19 +79,7 @@ def volcano(
 
 
 def pvalues(results: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw the histogram of p-values, with the genes that were filtered out for a low count on top.
-
-    Parameters
-    ----------
-    results
-        A table from `DeseqFit.results`.
-    ax
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-    """
+    """Draw the histogram of p-values, with the genes that were filtered out for a low count on top."""
     _check(results)
     ax = one_axes(ax)
     _title(ax, results)
@@ -134,7 +106,7 @@ def calls(results: pd.DataFrame, alpha: float | None = None) -> pd.Categorical:
         raise InputError("The table does not record its false discovery rate. Pass it, as in alpha=0.1.")
     check_number("alpha", alpha, 0, 1, open_ends=True)
     is_called = results["padj"].to_numpy(np.float64) < alpha
-    if results.attrs.get("test", "Wald") != "Wald" or results.attrs.get("alternative") == "lessAbs":
+    if not results.attrs.get("has_direction", True):
         return pd.Categorical.from_codes(is_called.astype(int), [NOT_SIGNIFICANT, "significant"])
     is_up = results["log2FoldChange"].to_numpy(np.float64) > 0
     return pd.Categorical.from_codes(is_called * (1 + is_up), [NOT_SIGNIFICANT, "down", "up"])
@@ -165,12 +137,6 @@ def _draw_calls(
             if (outside := genes & (beyond == side)).any():
                 points(ax, x[outside], y[outside], COLORS[kind], size + 2, marker=marker, alpha=0.9)
     legend(ax, entries[::-1])
-
-
-def _thresholds(results: pd.DataFrame) -> list[float]:
-    threshold = results.attrs.get("lfc_threshold", 0)
-    sides = {"greater": [1], "less": [-1]}.get(results.attrs.get("alternative"), [-1, 1])
-    return [side * threshold for side in sides if threshold]
 
 
 def _change_label(results: pd.DataFrame) -> str:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from nbfast.bulk.fit import DeseqFit
+from nbfast.core.arguments import Grouping
 from nbfast.plot.canvas import BLUE, GREY, INK, RED, legend, log_scale, one_axes, plain, points
 from nbfast.plot.groups import by_sample, color_of, design_groups, is_continuous, levels_of, name_groups
 from nbfast.plot.names import find_gene, gene_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from nbfast.bulk.fit import DeseqFit
 
 PSEUDOCOUNT = 0.5  # As in DESeq2's plotCounts, so that zeros fit on a log scale.
 DEPTH_BELOW_FINAL = 100  # Gene-wise estimates run down to 1e-8, which would leave most of the plot empty.
@@ -25,17 +25,6 @@ def dispersions(fit: DeseqFit, *, ax: Axes | None = None) -> Axes:
     """Plot each gene's own and final dispersion against its mean, with the trend.
 
     Triangles at the bottom are gene-wise estimates below the axis.
-
-    Parameters
-    ----------
-    fit
-        The result of `deseq`.
-    ax
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     table = fit.dispersions.assign(mean=fit.base_mean.to_numpy())
     table = table[(table["mean"] > 0) & table["final"].notna()]
@@ -58,24 +47,16 @@ def dispersions(fit: DeseqFit, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def gene_counts(fit: DeseqFit, gene: Any, by: Any = None, *, ax: Axes | None = None) -> Axes:
+def gene_counts(fit: DeseqFit, gene: str | int, by: Grouping = None, *, ax: Axes | None = None) -> Axes:
     """Plot one gene's normalized counts, plus 0.5, in each group of samples. Bars mark the medians.
 
     Parameters
     ----------
-    fit
-        The result of `deseq`.
     gene
         Its id, or its symbol if the counts came with symbols.
     by
         A column of the sample sheet, a Series by sample, or a value for each sample. By default the
         design's last factor.
-    ax
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     genes = fit.base_mean.to_frame()
     genes = genes if gene in genes.index else fit.results()

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from nbfast.bulk.fit import DeseqFit
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.data.join import join_rows
 from nbfast.plot.canvas import PALETTE, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from nbfast.bulk.fit import DeseqFit
 
 MARKERS = "os^Dv*PX"
 LETTERS_PER_INCH, TURNED_NAMES_PER_INCH = 11, 7

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from nbfast.cells.model import CellModel
 from nbfast.core.errors import InputError, check_number
 from nbfast.plot.canvas import BLUE, GREY, INK, RED, legend, log_scale, one_axes, panels, plain, points
 from nbfast.plot.names import find_gene, gene_names, label_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from nbfast.cells.model import CellModel
 
 HEADROOM = 30  # Above the largest regularized variance. A theta that collapsed to 0 implies any variance.
 LEAST_VARIANCE = 0.01  # A gene that the regressors fit exactly has residuals of 0, which no log scale holds.
@@ -28,17 +28,6 @@ def variance_mean(model: CellModel, *, ax: Axes | None = None) -> Axes:
     """Plot the variance mean + mean² / theta against the mean, with each gene's own and regularized theta.
 
     Triangles lie above the axis.
-
-    Parameters
-    ----------
-    model
-        The result of `regularized_nb` or `sctransform`.
-    ax
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     genes = modelled(model.genes)
     mean = genes["mean"]
@@ -65,18 +54,10 @@ def residual_variance(
 
     Parameters
     ----------
-    model
-        The result of `regularized_nb` or `sctransform`.
     n_variable
         How many genes to colour as variable. By default as many as `variable_genes` chooses.
     n_labels
         How many of the most variable genes to name.
-    ax
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     check_number("n_labels", n_labels, 0)
     return draw_residual_variance(model, variable_mask(model, n_variable), int(n_labels), ax=ax)
@@ -104,15 +85,13 @@ def draw_residual_variance(
     return ax
 
 
-def gene_depth(model: CellModel, gene: Any, *, ax: Any = None) -> np.ndarray:
+def gene_depth(model: CellModel, gene: str | int, *, ax: Sequence[Axes] | None = None) -> np.ndarray:
     """Plot one gene against the cells' total UMIs: its counts, and then its residuals.
 
     Lines join the means of cells of similar depth.
 
     Parameters
     ----------
-    model
-        The result of `regularized_nb` or `sctransform`.
     gene
         Its id, or its symbol if the counts came with symbols.
     ax
@@ -142,7 +121,7 @@ def modelled(genes: pd.DataFrame) -> pd.DataFrame:
 
 def variable_mask(model: CellModel, n_variable: int | None = None) -> np.ndarray:
     """Mark the variable genes by row, since several may share a name."""
-    return np.isin(np.arange(len(model.theta)), model._variable_rows(n_variable))
+    return np.isin(np.arange(len(model.theta)), model.state.variable_rows(n_variable))
 
 
 def before_and_after(model: CellModel, rows: list[int]) -> tuple[np.ndarray, np.ndarray]:

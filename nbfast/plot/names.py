@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, listed
-from nbfast.data.symbols import symbol_headings
+from nbfast.data.headings import symbol_headings
 from nbfast.plot.canvas import INK, plain
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -30,7 +31,7 @@ METRIC_NAMES = {
 CUT_OFF: dict[str, Any] = {"color": INK, "linewidth": 1}
 
 
-def qc(qc: pd.DataFrame, *, ax: Any = None) -> np.ndarray:
+def qc(qc: pd.DataFrame, *, ax: Sequence[Axes] | None = None) -> np.ndarray:
     """Draw each rule's values and cut-offs, with the cells that fail it in orange, and then the tally.
 
     One run gives histograms and curves. Several are drawn side by side, each with its own cut-offs.

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from nbfast.bulk.fit import DeseqFit
+from nbfast.core.arguments import Grouping
 from nbfast.core.errors import InputError, check_choice, check_number
 from nbfast.core.runner import split_evenly
 from nbfast.plot.canvas import BLUE, INK, PALETTE, SMALL, legend, one_axes, plain, points
@@ -15,8 +17,6 @@ from nbfast.plot.names import label_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from nbfast.bulk.fit import DeseqFit
 
 N_TOP = 500  # DESeq2's ntop
 VALUES_PER_PIECE = 2_000_000  # Genes are centred in pieces, so that the table is never copied whole.
@@ -28,9 +28,9 @@ BESIDE = {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}
 
 def pca(
     data: DeseqFit | pd.DataFrame,
-    color: Any = None,
+    color: Grouping = None,
     *,
-    marker: Any = None,
+    marker: Grouping = None,
     n_top: int = N_TOP,
     gene_axis: int | None = None,
     ax: Axes | None = None,
@@ -50,12 +50,6 @@ def pca(
         How many genes to use.
     gene_axis
         For a table: 0 if genes are rows, 1 if they are columns. By default rows, unless `color` names them.
-    ax
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     check_number("n_top", n_top, 2)
     table, colors, fit = _prepare(data, color, gene_axis)
@@ -74,7 +68,11 @@ def pca(
 
 
 def distances(
-    data: DeseqFit | pd.DataFrame, color: Any = None, *, gene_axis: int | None = None, ax: Axes | None = None
+    data: DeseqFit | pd.DataFrame,
+    color: Grouping = None,
+    *,
+    gene_axis: int | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the Euclidean distances between samples, over all genes, in the order of complete linkage.
 
@@ -86,12 +84,6 @@ def distances(
         Groups to mark along the top, given as for `pca`. A continuous variable is not marked.
     gene_axis
         For a table: 0 if genes are rows, 1 if they are columns. By default rows, unless `color` names them.
-    ax
-        Where to draw. By default a new figure.
-
-    Returns
-    -------
-    matplotlib.axes.Axes
     """
     from scipy.cluster.hierarchy import leaves_list, linkage
 

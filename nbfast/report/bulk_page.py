@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from nbfast import plot
+from nbfast.bulk.fit import DeseqFit
 from nbfast.core.errors import InputError
+from nbfast.inference.table import Results, Summary
 from nbfast.plot.canvas import panels
 from nbfast.plot.comparisons import NOT_SIGNIFICANT, calls, ranking
 from nbfast.plot.fits import PSEUDOCOUNT, draw_counts, normalized_rows
@@ -24,9 +26,6 @@ from nbfast.report.tables import Table, gene_columns, numbers, texts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from nbfast.bulk.fit import DeseqFit
-    from nbfast.inference.table import Results, Summary
 
 N_TOP_GENES = 4
 MOST_COMBINATIONS = 12  # As many as can be named under a small panel.

@@ -12,7 +12,9 @@ import pandas as pd
 
 from nbfast import plot
 from nbfast.cells.min_genes import PAPERS_MIN_GENES
+from nbfast.cells.model import CellModel
 from nbfast.cells.qc import limits_in_words
+from nbfast.core.arguments import Genes
 from nbfast.core.errors import InputError
 from nbfast.plot import quality
 from nbfast.plot.canvas import panels
@@ -25,8 +27,6 @@ from nbfast.report.tables import Table, gene_columns, numbers, texts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from nbfast.cells.model import CellModel
 
 N_ABUNDANT = 100  # Genes with counts in most cells, so that the effect of depth is plain to see.
 DEPTH_SIZE = (12.0, 3.2)
@@ -80,7 +80,7 @@ def cell_report(
     model: CellModel | None = None,
     notes: Iterable[str] = (),
     *,
-    variable: Any = None,
+    variable: Genes | None = None,
     subset: bool = False,
 ) -> str:
     """Write quality control, a model or both as one HTML page that needs no other file and no network.
@@ -163,7 +163,7 @@ def _run_table(qc: pd.DataFrame) -> Table:
 def _normalization(model: CellModel, variable: Any, subset: bool) -> Normalization:
     genes, is_variable = model.genes, variable_mask(model)
     if variable is not None:
-        is_variable = np.isin(np.arange(len(genes)), model._find_genes(variable))
+        is_variable = np.isin(np.arange(len(genes)), model.state.find_genes(variable))
     pictures = [
         simple_picture(
             "Variance and mean",
@@ -194,8 +194,8 @@ def _normalization(model: CellModel, variable: Any, subset: bool) -> Normalizati
         _variable_rule(model, is_variable),
         subset,
         int((genes["status"] == "fit_failed").sum()),
-        model._parameters.n_theta_given,
-        _in_words(model, [name for name in model._parameters.encoding.levels if name != model.batch]),
+        model.state.parameters.n_theta_given,
+        _in_words(model, [name for name in model.state.parameters.encoding.levels if name != model.batch]),
         _in_words(model, model.regressed_out),
         pictures,
         remarks,
@@ -212,7 +212,7 @@ def _variable_rule(model: CellModel, is_variable: np.ndarray) -> str | None:
 
 def _in_words(model: CellModel, names: list[str]) -> list[str]:
     """A column of the user's may have the name of one that nbfast derives, and mean something else."""
-    return [REGRESSORS[name] if name in model._parameters.derived else f"“{name}”" for name in names]
+    return [REGRESSORS[name] if name in model.state.parameters.derived else f"“{name}”" for name in names]
 
 
 def _depth_picture(model: CellModel, genes: pd.DataFrame) -> Picture:

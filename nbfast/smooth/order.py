@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+MAD_TO_SD = 1.4826  # for a normal distribution, as R rounds it
+
 
 def median(values: np.ndarray) -> float:
     """The median of a vector that is not empty and has no NaN."""

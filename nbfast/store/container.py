@@ -10,55 +10,25 @@ import json
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nbfast import __version__
+from nbfast.core.arguments import PathLike
 from nbfast.core.errors import InputError
-from nbfast.core.files import PathLike, existing, reading
+from nbfast.core.files import existing, reading
 from nbfast.data.compressed import Compressed, to_bulk, to_compressed
-from nbfast.data.counts import Labels
+from nbfast.data.labels import Labels
 from nbfast.io.output.atomic import atomic
 from nbfast.io.output.hdf5 import new_hdf5
 from nbfast.io.output.stream import write_elements
+from nbfast.store.json_forms import pack_index, unpack_index
+from nbfast.store.migrations import MIGRATIONS
+from nbfast.store.schema import FORMAT_VERSION, Saved
 
-FORMAT_VERSION = 2
 _SPARSE_PARTS = ("data", "indices", "indptr")
-
-
-@dataclass(frozen=True, eq=False)
-class Saved:
-    """What a file holds. `counts` are genes by columns."""
-
-    kind: str
-    labels: Labels
-    counts: np.ndarray | Compressed | None
-    settings: dict[str, Any]
-    arrays: Mapping[str, np.ndarray | None]
-
-    def array(self, name: str, dtype: type, *shape: int | None) -> np.ndarray:
-        """Take an array, checked because kernels will index it. None in the shape allows any length."""
-        array = np.asarray(self.arrays[name])
-        fits = array.ndim == len(shape) and all(
-            n in (None, m) for n, m in zip(shape, array.shape, strict=True)
-        )
-        if not fits or array.dtype != dtype:
-            raise ValueError(f"{name} is {array.dtype} of shape {array.shape}")
-        return np.ascontiguousarray(array)
-
-    def optional(self, name: str, dtype: type, *shape: int | None) -> np.ndarray | None:
-        return self.array(name, dtype, *shape) if name in self.arrays else None
-
-    def positions(self, name: str, size: int) -> np.ndarray:
-        """Take an array of positions on an axis."""
-        positions = self.array(name, np.int64, None)
-        if len(positions) and not 0 <= positions.min() <= positions.max() < size:
-            raise ValueError(f"{name} is out of range")
-        return positions
 
 
 def write_saved(path: PathLike, saved: Saved, genes: pd.DataFrame) -> None:
@@ -94,7 +64,12 @@ def open_saved(path: PathLike) -> Iterator[Saved]:
         with h5py.File(file_path, "r") as file:
             if "uns/nbfast/format_version" not in file:
                 raise InputError(f"{path} is not a saved fit or model. For counts, use read_counts.")
-            _check_version(int(file["uns/nbfast/format_version"][()]), file_path)
+            version = int(file["uns/nbfast/format_version"][()])
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format version {version}, from a later nbfast. This one ({__version__}) "
+                    f"reads up to version {FORMAT_VERSION}. Upgrade nbfast."
+                )
             arrays = {name: item[()] for name, item in file["uns/nbfast"].items()}
             stored = file.get("X")
             if isinstance(stored, h5py.Group):
@@ -107,15 +82,9 @@ def open_saved(path: PathLike) -> Iterator[Saved]:
         document = json.loads(arrays.pop("document").tobytes())
         genes, columns, unit, genes_in_rows = document["labels"]
         labels = Labels(unpack_index(genes), unpack_index(columns), unit, genes_in_rows)
+        for older in range(version, FORMAT_VERSION):
+            MIGRATIONS[older](document["kind"], labels, document["settings"], arrays)
         yield Saved(document["kind"], labels, _counts(parts, labels), document["settings"], arrays)
-
-
-def _check_version(version: int, path: Path) -> None:
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, from a later nbfast. This one ({__version__}) reads up to "
-            f"version {FORMAT_VERSION}. Upgrade nbfast."
-        )
 
 
 def _parts(matrix: Any) -> list[np.ndarray]:
@@ -151,53 +120,3 @@ def text_index(index: pd.Index) -> pd.Index:
 
 def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_) else str(value)
-
-
-def _pack_values(values: pd.Index | pd.Series) -> dict[str, Any]:
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        array = pd.Categorical(values)
-        return {
-            "levels": pack_index(array.categories),
-            "codes": array.codes.tolist(),
-            "ordered": array.ordered,
-        }
-    items = np.array(values.astype(object))
-    items[pd.isna(items)] = None
-    is_portable = values.dtype.kind in "iufbM" or isinstance(values.dtype, pd.StringDtype)
-    return {"dtype": str(values.dtype) if is_portable else "object", "values": items.tolist()}
-
-
-def _unpack_values(packed: Mapping[str, Any]) -> pd.Series:
-    if "codes" in packed:
-        levels = unpack_index(packed["levels"])
-        return pd.Series(pd.Categorical.from_codes(packed["codes"], levels, packed["ordered"]))
-    return pd.Series(packed["values"], dtype=packed["dtype"])
-
-
-def pack_index(index: pd.Index) -> dict[str, Any]:
-    """Turn labels into JSON's types, keeping their own."""
-    if isinstance(index, pd.RangeIndex):
-        return {"name": index.name, "range": [index.start, index.stop, index.step]}
-    if isinstance(index, pd.MultiIndex):
-        return {"parts": [pack_index(index.get_level_values(i)) for i in range(index.nlevels)]}
-    return {"name": index.name, **_pack_values(index)}
-
-
-def unpack_index(packed: Mapping[str, Any]) -> pd.Index:
-    if "range" in packed:
-        return pd.RangeIndex(*packed["range"], name=packed["name"])
-    if "parts" in packed:
-        return pd.MultiIndex.from_arrays([unpack_index(part) for part in packed["parts"]])
-    values = _unpack_values(packed)
-    return pd.Index(values, values.dtype, name=packed["name"])
-
-
-def pack_table(table: pd.DataFrame | None) -> list[Any] | None:
-    """Turn a table's columns into JSON's types."""
-    return None if table is None else [pack_index(table.columns), [_pack_values(c) for _, c in table.items()]]
-
-
-def unpack_table(packed: list[Any], index: pd.Index) -> pd.DataFrame:
-    names, columns = packed
-    table = pd.DataFrame(dict(enumerate(map(_unpack_values, columns))), pd.RangeIndex(len(index)))
-    return table.set_axis(index).set_axis(unpack_index(names), axis=1)

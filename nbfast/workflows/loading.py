@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nbfast.bulk import saved_fit as bulk
 from nbfast.bulk.fit import DeseqFit
-from nbfast.cells import saved_model as cells
+from nbfast.bulk.saved_fit import restore_fit
 from nbfast.cells.model import CellModel
-from nbfast.core.files import PathLike
+from nbfast.cells.saved_model import restore_model
+from nbfast.core.arguments import PathLike
 from nbfast.store.container import open_saved
 
 
@@ -19,4 +19,4 @@ def load(path: PathLike) -> DeseqFit | CellModel:
         If the file is damaged, is not a saved fit or model, or has a later format version.
     """
     with open_saved(path) as saved:
-        return bulk.restore_fit(saved) if saved.kind == bulk.KIND else cells.restore_model(saved)
+        return DeseqFit(restore_fit(saved)) if saved.kind == "deseq" else CellModel(restore_model(saved))

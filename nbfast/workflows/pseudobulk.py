@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from nbfast.cells.covariates import side_by_side
-from nbfast.cells.source import Cells, columns_for
+from nbfast.core.arguments import ByCell, Cluster, CountsLike, TableLike
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
-from nbfast.data.compressed import Compressed, to_bulk
+from nbfast.data.cell_tables import columns_for
+from nbfast.data.compressed import Compressed
 from nbfast.data.count_table import CountTable, aligned
 from nbfast.data.counts import N_CELLS, Counts
 from nbfast.data.join import join_rows
-from nbfast.io.inputs import open_counts, open_table
+from nbfast.io.inputs import open_counts
+from nbfast.io.sample_sheet import open_table
 
 
 class Pseudobulk(NamedTuple):
@@ -28,14 +30,15 @@ class Pseudobulk(NamedTuple):
 
 
 def pseudobulk(
-    counts: Any,
-    by: Any,
-    samples: Any = None,
+    counts: CountsLike,
+    by: ByCell,
+    samples: TableLike | None = None,
     *,
     layer: str | None = None,
-    gene_axis: int | None = None,
+    gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    client: Cluster = None,
 ) -> Pseudobulk:
     """Sum counts within groups, ready for `deseq`. It also adds up technical replicates of bulk samples.
 
@@ -47,7 +50,7 @@ def pseudobulk(
         Names of columns of `samples`, a DataFrame by cell, or a label for each cell.
     samples
         A table by cell, or its path. By default an AnnData's `obs`.
-    layer, gene_axis, threads, progress
+    layer, gene_axis, threads, progress, client
         As in `deseq`.
 
     Returns
@@ -65,28 +68,24 @@ def pseudobulk(
     """
     sheet = open_table(samples, "samples")
     by_cell = by if sheet is None and hasattr(by, "shape") else sheet
-    source = open_counts(counts, "cell", by_cell, layer, gene_axis, lazy=True)
-    labels, known = source.labels, source.table
-    names = labels.columns
-    if sheet is not None:
-        known = join_rows(sheet, names, what="samples", unit="cell")
-    keys = columns_for(names, known, by, "by")
+    source = open_counts(counts, "cell", by_cell, layer, gene_axis)
+    labels = source.labels
+    known = source.obs if sheet is None else join_rows(sheet, labels.columns, what="samples", unit="cell")
+    keys = columns_for(known, by, "by")
     group, firsts = _groups(keys)
     check_dense_size((len(labels.genes), len(firsts)), 8, "Check that `by` is not a column of cell ids.")
 
     sums = np.zeros((len(labels.genes), len(firsts)), np.int64)
     if isinstance(source.values, np.ndarray):  # Technical replicates, whose counts may need 64 bits.
-        with source.naming_faults():
-            values, order = to_bulk(source.values), np.argsort(group, kind="stable")
+        values, order = source.for_bulk(), np.argsort(group, kind="stable")
         for number, members in enumerate(np.split(order, np.cumsum(np.bincount(group))[:-1])):
             sums[:, number] = np.asarray(values).take(members, axis=1).sum(axis=1, dtype=np.int64)
     else:
-        for groups, part in Cells.of(source).map(
-            Runner.anywhere(threads, progress), "summing", _sum_groups, group
-        ):
+        runner = Runner.of(threads, progress, client, source.is_stored)
+        for groups, part in source.compressed(threads).map_cells(runner, "summing", _sum_groups, group):
             sums[:, groups] += part
-    others = [] if known is None else [known.drop(columns=list(keys), errors="ignore")]
-    table = _constant_columns(side_by_side(keys, *others), group, firsts).set_axis(
+    others = known.drop(columns=list(keys), errors="ignore")
+    table = _constant_columns(side_by_side(keys, others), group, firsts).set_axis(
         _group_names(keys.iloc[firsts])
     )
     table[N_CELLS] = np.bincount(group)
@@ -132,7 +131,9 @@ def _constant_columns(table: pd.DataFrame, group: np.ndarray, firsts: np.ndarray
     return table.iloc[firsts, [is_constant(column) for _, column in table.items()]].copy()
 
 
-def _sum_groups(counts: Compressed, first: int, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _sum_groups(
+    counts: Compressed, first: int, group: np.ndarray, _threads: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the groups that occur in a chunk of cells, and their sums."""
     groups, local = np.unique(group[first : first + counts.shape[1]], return_inverse=True)
     # Making a sparse matrix dense adds up the entries that share a place.

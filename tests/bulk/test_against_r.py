@@ -83,7 +83,7 @@ def test_results(name, case):
 @each(lambda fields: "max_cooks" in fields)
 def test_cooks_distances(name, case):
     (fit, _), r, genes = stored(name).table(case), stored(name).cases[case], settled(name, case)
-    found, expected = fit._every_gene(fit._estimates.max_cooks), r["max_cooks"].copy()
+    found, expected = fit.state.every_gene(fit.state.estimates.max_cooks), r["max_cooks"].copy()
     if fit.design.is_two_groups:
         # A distance that cannot flag its gene is not kept.
         has_p = ~np.isnan(stored(name).cases[case if "pvalue" in r else "default"]["pvalue"])

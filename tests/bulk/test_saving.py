@@ -15,6 +15,9 @@ from bulk_simulation import answers, assert_same_answers, simulate
 
 import nbfast
 from nbfast import InputError
+from nbfast.store.container import open_saved, write_saved
+from nbfast.store.migrations import MIGRATIONS
+from nbfast.store.schema import FORMAT_VERSION
 
 SAVED = Path(__file__).parents[1] / "saved"
 
@@ -116,3 +119,24 @@ def test_an_h5ad_of_counts_is_not_a_fit(tmp_path):
     anndata.AnnData(simulate()[0].T).write_h5ad(tmp_path / "counts.h5ad")
     with pytest.raises(InputError, match="read_counts"):
         nbfast.load(tmp_path / "counts.h5ad")
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("rows", lambda rows: rows + 1, "rows is out of range"),
+        ("alpha", lambda alpha: alpha[1:], "alpha is float64 of shape"),
+        ("beta", lambda beta: beta[:, :1], "beta is float64 of shape"),
+        ("factors", lambda factors: factors.astype(np.float32), "factors is float32"),
+    ],
+)
+def test_arrays_that_break_the_schema_are_refused_despite_a_good_checksum(path, name, change, message):
+    with open_saved(path) as saved:
+        saved.arrays[name] = change(saved.arrays[name])
+    write_saved(path, saved, pd.DataFrame(index=saved.labels.genes))
+    with pytest.raises(InputError, match=message):
+        nbfast.load(path)
+
+
+def test_every_older_format_has_a_migration():
+    assert list(MIGRATIONS) == list(range(1, FORMAT_VERSION))

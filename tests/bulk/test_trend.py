@@ -1,4 +1,5 @@
 import pickle
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -6,27 +7,28 @@ from numpy.testing import assert_allclose, assert_array_equal
 from smooth_reference import each_case
 
 from nbfast import InputError
-from nbfast.bulk.dispersion.trend import FIT_TYPES, Trend, fit_trend
+from nbfast.bulk.dispersion.trend import Trend, fit_trend
+from nbfast.core.arguments import FitType
 
 TOLERANCE = {"parametric": 1e-12, "local": 1e-7, "mean": 1e-14}
 
 
 @each_case("dispersions")
 def test_matches_r_and_warns_of_a_fallback(r, caplog):
-    trend = fit_trend(r.base_mean, r.gene_wise, FIT_TYPES[int(r.asked)])
-    assert trend.kind == FIT_TYPES[int(r.used)]
+    trend = fit_trend(r.base_mean, r.gene_wise, get_args(FitType)[int(r.asked)])
+    assert trend.kind == get_args(FitType)[int(r.used)]
     assert_allclose(trend(r.base_mean), r.trend, rtol=TOLERANCE[trend.kind])
     assert len(caplog.records) == (r.asked != r.used)
 
 
 @each_case("dispersions")
 def test_is_rebuilt_exactly(r):
-    trend = fit_trend(r.base_mean, r.gene_wise, FIT_TYPES[int(r.asked)])
+    trend = fit_trend(r.base_mean, r.gene_wise, get_args(FitType)[int(r.asked)])
     for copy in (Trend(trend.kind, trend.parameters.tolist()), pickle.loads(pickle.dumps(trend))):
         assert_array_equal(copy(r.base_mean), trend(r.base_mean))
 
 
-@pytest.mark.parametrize("fit_type", FIT_TYPES)
+@pytest.mark.parametrize("fit_type", get_args(FitType))
 def test_poisson_counts_get_the_floor(fit_type, caplog):
     trend = fit_trend(np.arange(1.0, 61), np.full(60, 1e-8), fit_type)
     assert trend.kind == "mean"

@@ -72,7 +72,7 @@ def test_a_gene_without_counts():
         ({"theta": [1, 2]}, "theta must be"),
         ({"offset": np.ones((4, 2))}, "offset is not one column"),
         ({"offset": list("abcd")}, "offset is not one column"),
-        ({"offset": [0, 0, 0, -np.inf]}, "missing or infinite"),
+        ({"offset": [0, 0, 0, -np.inf]}, "has no value|not a finite"),
         ({"offset": 3}, "offset is 3"),
         ({"regressors": [1.0, 2.0]}, "2 rows for 4 cells"),
         ({"regressors": {"a": [1, 2, 3, 5], "b": [2, 4, 6, 10]}}, "'b' is constant, or follows"),

@@ -153,7 +153,7 @@ def test_threads_and_blocks_change_no_bit(method, threads, monkeypatch):
     monkeypatch.setattr("nbfast.data.by_gene.ENTRIES_PER_BLOCK", 9_000)
     monkeypatch.setattr("nbfast.data.totals.ENTRIES_PER_PIECE", 5_000)
     monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_BLOCK", 20_000)
-    monkeypatch.setattr("nbfast.cells.residuals.CORRECTED_PER_BLOCK", 20_000)
+    monkeypatch.setattr("nbfast.cells.residuals.RESIDUALS_PER_PIECE", 20_000)
     model = METHODS[method](cut(), threads=threads)
     assert_same(model, expected)
     assert (model.corrected_counts() != corrected).nnz == 0
@@ -216,7 +216,7 @@ def test_new_cells_may_lack_only_unmodelled_genes():
     is_needed = model.theta.notna().to_numpy() | adata.to_df().any().to_numpy()
     assert not is_needed.all()
     pd.testing.assert_frame_equal(model.residuals(adata[:, is_needed]), model.residuals()[:30])
-    with pytest.raises(InputError, match="1 gene of the fit: 'B2M'"):
+    with pytest.raises(InputError, match="entry for 1 gene: 'B2M'"):
         model.residuals(adata[:, adata.var_names != "B2M"])
 
 
@@ -275,9 +275,9 @@ def test_new_regressors_without_names(bare):
     [
         ({"counts": cut_frame()}, "needs 'x', 'b' for the new cells"),
         ({"counts": cut(), "regressors": cut().obs.assign(b="r")}, "not fitted to: 'r'. It knows 'p', 'q'"),
-        ({"counts": cut(), "regressors": cut().obs.assign(x="high")}, "'x' was fitted as a number"),
-        ({"counts": cut(), "regressors": cut().obs.assign(x=np.nan)}, "'x' is missing or infinite"),
-        ({"counts": cut().X[:, :9], "regressors": cut().obs}, "no single row"),
+        ({"counts": cut(), "regressors": cut().obs.assign(x="high")}, "'x' is not a finite number"),
+        ({"counts": cut(), "regressors": cut().obs.assign(x=np.nan)}, "'x' has no value"),
+        ({"counts": cut().X[:, :9], "regressors": cut().obs}, "no single entry"),
         ({"regressors": cut().obs}, "Pass their counts"),
         ({"genes": ["B2M", "b2m"]}, "not in the counts: 'b2m'"),
         ({"genes": 5}, "not in the counts: '5'"),

@@ -78,7 +78,7 @@ def with_first(name, value):
         ({"metrics": with_first("reads", np.nan)}, f"reads is missing .* 1 cell: '{METRICS.index[0]}'"),
         ({"metrics": with_first("reads", 0)}, "not above 0"),
         ({"metrics": with_first("alignment_rate", "80%")}, "alignment_rate is '80%'"),
-        ({"metrics": with_first("library", None), "run": "library"}, "run is missing for 1 cell"),
+        ({"metrics": with_first("library", None), "run": "library"}, "'library' has no value for 1 cell"),
         ({"metrics": METRICS.assign(Reads=1)}, "column name twice"),
         ({"metrics": METRICS[1:], "counts": nbfast.datasets.pbmc()}, "1 cell only in the counts"),
         ({"run": "lane"}, "run names 'lane'"),

@@ -81,7 +81,7 @@ def test_threads_blocks_chosen_genes_and_saving_change_no_bit(clip, monkeypatch,
     expected = residuals(nbfast.sctransform(cut(), regressors=["x", "f"], threads=1))
     monkeypatch.setattr("nbfast.data.by_gene.ENTRIES_PER_BLOCK", 9_000)
     monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_BLOCK", 20_000)
-    monkeypatch.setattr("nbfast.cells.regress_out.VALUES_PER_PIECE", 2_000)
+    monkeypatch.setattr("nbfast.cells.residuals.RESIDUALS_PER_PIECE", 2_000)
     nbfast.sctransform(cut(), regressors=["x", "f"], threads=3).save(tmp_path / "model.h5ad")
     model, some = nbfast.load(tmp_path / "model.h5ad"), ["MALAT1", expected.columns[0], "B2M", "MALAT1"]
     np.testing.assert_array_equal(residuals(model, threads=3), expected)

@@ -122,7 +122,7 @@ def test_equal_depths_need_the_fixed_slope():
         ({"flavor": "v3"}, "flavor is 'v3'"),
         ({"batch": ["b", "f"]}, "batch has 2 columns"),
         ({"batch": "b", "latent_var": "b"}, "given twice"),
-        ({"batch": [None, *"a" * 899]}, "'batch' is missing"),
+        ({"batch": [None, *"a" * 899]}, "'batch' has no value"),
         ({"batch": np.arange(900) == 0}, "batches that have too few cells"),
     ],
 )

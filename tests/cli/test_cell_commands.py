@@ -94,7 +94,7 @@ def test_columns_and_the_cell_cycle_are_regressed_out(run, refused, cells, sourc
     line = f"{NORMALIZE} --metrics lanes.csv --cell-cycle --subset --n-top-genes 50".replace(
         "cells.h5ad", source
     )
-    assert "'C(lane)'" in refused(f"{line} --regress lane")
+    assert "C(lane) for groups" in refused(f"{line} --regress lane")
     run(f"{line} --regress 'C(lane)'")
     found, table = (
         anndata.read_h5ad("out.h5ad"),

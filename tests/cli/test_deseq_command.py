@@ -95,7 +95,7 @@ def test_a_layer_of_an_h5ad_gives_tables_with_genes_in_rows(run, refused, bulk):
     names = (pd.DataFrame(index=axis.astype(object)) for axis in counts.axes)
     anndata.AnnData(counts.to_numpy() / 7, *names, layers={"raw": counts.to_numpy()}).write_h5ad("c.h5ad")
     line = DESEQ.replace("counts.tsv", "c.h5ad")
-    assert "use --layer 'raw'" in refused(line)
+    assert "use --layer raw" in refused(line)
     run(f"{line} --layer raw --vst")
     fit = nbfast.deseq(*bulk, DESIGN)
     assert_holds("results.tsv", fit.results())
@@ -104,7 +104,7 @@ def test_a_layer_of_an_h5ad_gives_tables_with_genes_in_rows(run, refused, bulk):
 
 def test_fractional_counts_are_rounded_only_when_asked(run, refused, bulk):
     (bulk[0] + 0.2).to_csv("counts.tsv", sep="\t")
-    assert "add --round-counts" in refused(DESEQ)
+    assert "pass --round-counts" in refused(DESEQ)
     run(f"{DESEQ} --round-counts")
     assert_holds("results.tsv", nbfast.deseq(*bulk, DESIGN).results())
 

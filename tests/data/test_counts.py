@@ -6,7 +6,7 @@ import scipy.sparse as sp
 
 from nbfast import InputError
 from nbfast.data.compressed import to_compressed
-from nbfast.data.counts import view_counts
+from nbfast.data.views import view_counts
 
 FRAME = pd.DataFrame(np.arange(12).reshape(4, 3), list("ghij"), list("abc"))
 TABLE = pd.DataFrame({"x": [1.5, 2.5, 3.5]}, list("cba"))
@@ -116,5 +116,5 @@ def test_find_genes():
 
 def test_match_genes():
     assert read(FRAME)[1].match_genes(pd.Index(["j", "g"])).tolist() == [3, 0]
-    with pytest.raises(InputError, match="no single row for 1 gene of the fit: 'g'"):
+    with pytest.raises(InputError, match="no single entry for 1 gene: 'g'"):
         read(FRAME.set_axis(list("ghgj")))[1].match_genes(pd.Index(["j", "g"]))

@@ -115,8 +115,6 @@ def test_bad_references(reference, message):
         build_design("~ condition", sheet(), reference)
 
 
-def test_repeated_columns_and_samples():
+def test_repeated_columns():
     with pytest.raises(InputError, match="2 columns named 'batch'"):
         build_design("~ batch", sheet()[["batch", "batch"]])
-    with pytest.raises(InputError, match="sample is named 's1'"):
-        build_design("~ batch", sheet().rename(index={"s2": "s1"}))

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
-from nbfast.fitting.block import Data
+from nbfast.fitting.block import BulkCounts
 from nbfast.fitting.coefficients import infer, least_squares_start, main_method, run_irls
 from nbfast.fitting.irls import Method
 from nbfast.fitting.strata import Strata
@@ -40,7 +40,7 @@ class Problem:
         self.w = random.uniform(0.1, 1, shape) if weighted else np.ones(shape)
         self.mu = self.means(self.beta)
         self.y = random.poisson(random.gamma(1 / self.alpha[:, None], self.alpha[:, None] * self.mu))
-        self.block = Data(self.y.astype(np.int32), self.s, self.w if weighted else None).block(
+        self.block = BulkCounts(self.y.astype(np.int32), self.s, self.w if weighted else None).block(
             np.arange(N_GENES)
         )
 
@@ -172,7 +172,7 @@ def test_cooks_distances(kernels):
     problem = Problem("groups", False)
     method, found = main_method(problem.strata, 0.5), np.full((N_SAMPLES, N_GENES), np.nan)
     kernels.cooks_distances(
-        problem.block, problem.strata, method, problem.beta, 1e-300, problem.beta, problem.alpha, found, 1
+        problem.block, problem.strata, method, problem.beta, problem.beta, problem.alpha, found, 1
     )
     q, mu = problem.y / problem.s, problem.mu
     spreads = [

@@ -8,9 +8,10 @@ from scipy import optimize, special, stats
 
 from nbfast.cells.gamma_poisson import running_median
 from nbfast.data.compressed import to_compressed
+from nbfast.design.encoding import Encoding
 from nbfast.fitting.nodes import node_ladder
 from nbfast.fitting.regression import Regression
-from nbfast.fitting.regressors import encode, learn_encoding
+from nbfast.fitting.regressors import encode
 
 N_GENES, N_CELLS = 7, 2501  # More cells than two tiles, and not a whole number of vectors.
 EVERY = np.ones(N_GENES, bool)
@@ -22,7 +23,7 @@ class Problem:
         numbers, levels = random.normal(size=(N_CELLS, n_numeric)), random.integers(n_levels, size=N_CELLS)
         table = pd.DataFrame(numbers).rename(columns=str).assign(level=levels.astype(str))
         self.x = np.column_stack([np.ones(N_CELLS), numbers, np.eye(n_levels)[levels][:, 1:]])
-        regressors = encode(table, learn_encoding(table))
+        regressors = encode(table, Encoding.of(table))
         self.regression = Regression(regressors, node_ladder(regressors)[-1:])  # every cell, exactly
         self.beta = random.normal(0, 0.3, (N_GENES, self.x.shape[1]))
         self.beta[:, 0] = np.linspace(-2, 5, N_GENES)

@@ -1,4 +1,4 @@
-"""Make nbfast/bulk/prior_table.npz. Run from the repository's root; needs base R."""
+"""Make nbfast/bulk/dispersion/prior_table.npz. Run from the repository's root; needs base R."""
 
 import subprocess
 
@@ -17,4 +17,6 @@ counts = rows.reshape(MAX_TABULATED_DF, -1, rows.shape[1])
 variances = np.linspace(0, MAX_VARIANCE, counts.shape[1])
 curves = [loess(variances, unit, span=SPAN).curve for unit in np.eye(len(variances))]
 smoother = np.stack([(curve.values, curve.slopes) for curve in curves], axis=-1)
-np.savez_compressed("nbfast/bulk/prior_table.npz", counts=counts, knots=curves[0].knots, smoother=smoother)
+np.savez_compressed(
+    "nbfast/bulk/dispersion/prior_table.npz", counts=counts, knots=curves[0].knots, smoother=smoother
+)

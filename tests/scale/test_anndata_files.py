@@ -14,7 +14,6 @@ from small_data import simulated_bulk, stored
 
 import nbfast
 from nbfast import InputError
-from nbfast.data.stored import is_stored
 from nbfast.io.inputs import open_counts
 
 LAYOUTS = {"csr": lambda x: x.tocsr(), "csc": lambda x: x.tocsc(), "dense": lambda x: x.toarray()}
@@ -55,7 +54,7 @@ def test_raw_is_named_and_read_with_its_own_genes(way, layout, adata, in_memory,
         nbfast.sctransform(source, layer="counts")
     assert_same_genes(nbfast.sctransform(source, layer="raw"), in_memory["sctransform"])
     is_streamed = way in ("h5ad", "zarr", "backed") and layout != "csc"
-    assert is_stored(open_counts(source, "cell", layer="raw", lazy=True)) == is_streamed
+    assert open_counts(source, "cell", layer="raw").is_stored == is_streamed
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc"])

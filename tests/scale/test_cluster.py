@@ -32,19 +32,32 @@ def n_tasks(cluster):
     return cluster.scheduler.n_tasks
 
 
-def answer(method, source):
+def answer(method, source, client=None):
     if method == "deseq":
-        return nbfast.deseq(*simulated_bulk(), "~ batch + condition").results()
-    return getattr(nbfast, method)(source).genes
+        return nbfast.deseq(*simulated_bulk(), "~ batch + condition", client=client).results()
+    return getattr(nbfast, method)(source, client=client).genes
 
 
 @pytest.mark.parametrize("method", ["deseq", "regularized_nb", "sctransform"])
 def test_workers_give_the_same_bits(method, cluster, adata, tmp_path):
     for source in (adata, stored(adata, tmp_path / "a.h5ad")):
         expected, before = answer(method, source), n_tasks(cluster)
-        with distributed.Client(cluster):
-            pd.testing.assert_frame_equal(answer(method, source), expected, check_exact=True)
+        with distributed.Client(cluster) as client:
+            pd.testing.assert_frame_equal(answer(method, source, client), expected, check_exact=True)
         assert n_tasks(cluster) - before > 8
+
+
+def test_an_open_client_takes_only_cells_on_disk(cluster, adata, tmp_path):
+    path, before = stored(adata, tmp_path / "a.h5ad"), n_tasks(cluster)
+    with distributed.Client(cluster):
+        answer("deseq", None)
+        answer("sctransform", adata)
+        answer("sctransform", path, client=False)
+        assert n_tasks(cluster) == before
+        answer("sctransform", path)
+        assert n_tasks(cluster) > before
+    with pytest.raises(nbfast.InputError, match="no Dask client is open"):
+        answer("deseq", None, client=True)
 
 
 def test_workers_regress_out_to_the_same_bits(cluster, adata, tmp_path):
@@ -58,7 +71,7 @@ def test_workers_regress_out_to_the_same_bits(cluster, adata, tmp_path):
 
 def test_blocks_run_in_the_workers_processes(cluster):
     with distributed.Client(cluster) as client:
-        found = set(runner.Runner.anywhere(None, False).map("", lambda *_: os.getpid(), range(8), 8))
+        found = set(runner.Runner.of(None, False, True).map("", lambda *_: os.getpid(), range(8), 8))
         assert found <= set(client.run(os.getpid).values())
 
 
@@ -72,9 +85,9 @@ def test_a_persisted_array(cluster, adata):
         np.testing.assert_array_equal(model.residuals().compute(), residuals)
 
 
-def test_fits_inside_tasks_that_fill_the_cluster(cluster, adata, in_memory):
+def test_fits_inside_tasks_that_fill_the_cluster(cluster, adata, in_memory, tmp_path):
     with distributed.Client(cluster) as client:
-        for task in client.map(nbfast.sctransform, [adata, adata], pure=False):
+        for task in client.map(nbfast.sctransform, [stored(adata, tmp_path / "a.h5ad")] * 2, pure=False):
             pd.testing.assert_frame_equal(
                 task.result(60).genes, in_memory["sctransform"].genes, check_exact=True
             )
@@ -110,5 +123,5 @@ def test_a_worker_is_lost_mid_run(method, cluster, adata, tmp_path, monkeypatch)
                 die_once(call) if next(n_sent) == 3 else call, *futures, **options
             ),
         )
-        pd.testing.assert_frame_equal(answer(method, path), expected, check_exact=True)
+        pd.testing.assert_frame_equal(answer(method, path, client), expected, check_exact=True)
     assert lost.exists()

@@ -11,11 +11,10 @@ import numpy as np
 
 from nbfast.bulk.dispersion.trend import MIN_INFORMATIVE
 from nbfast.smooth.hermite import HermiteCurve
-from nbfast.smooth.order import median
+from nbfast.smooth.order import MAD_TO_SD, median
 
 # All of these are DESeq2's values.
 MIN_VARIANCE = 0.25
-MAD_TO_SD = 1.4826
 # With so few degrees of freedom log residuals are far from normal, and their histogram is matched instead.
 MAX_TABULATED_DF = 3
 HISTOGRAM_LIMIT = 10

@@ -10,7 +10,7 @@ import numpy as np
 from nbfast._kernels import kernels
 from nbfast.bulk.dispersion.prior import DispersionPrior
 from nbfast.core.runner import Runner
-from nbfast.fitting.block import MIN_MU, Block, Data
+from nbfast.fitting.block import MIN_MU, Block, BulkCounts
 from nbfast.fitting.coefficients import fit_coefficients, main_method
 from nbfast.fitting.strata import Strata
 
@@ -31,7 +31,7 @@ class GeneWise(NamedTuple):
     beta: np.ndarray
 
 
-def gene_wise_dispersions(data: Data, rows: np.ndarray, strata: Strata, runner: Runner) -> GeneWise:
+def gene_wise_dispersions(data: BulkCounts, rows: np.ndarray, strata: Strata, runner: Runner) -> GeneWise:
     """Estimate the dispersions of genes that have counts."""
     if len(data.factors) == 1:
         factors = data.factors[0]

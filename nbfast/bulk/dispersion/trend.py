@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from nbfast.core.arguments import FitType
 from nbfast.core.errors import check_choice, log
 from nbfast.smooth.local import LocalCurve, local_regression
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-FIT_TYPES = ("parametric", "local", "mean")
 
 # All of these are DESeq2's values.
 # Lower estimates sit at the floor of the search, and say nothing about the trend or the prior.
@@ -53,7 +53,7 @@ class Trend:
     parameters: np.ndarray
 
     def __post_init__(self) -> None:
-        check_choice("kind", self.kind, FIT_TYPES)
+        check_choice("kind", self.kind, FitType)
         parameters = np.array(self.parameters, dtype=np.float64)
         parameters.flags.writeable = False
         object.__setattr__(self, "parameters", parameters)
@@ -68,9 +68,9 @@ class Trend:
         return np.full(means.shape, self.parameters[0])
 
 
-def fit_trend(base_mean: np.ndarray, gene_wise: np.ndarray, fit_type: str) -> Trend:
+def fit_trend(base_mean: np.ndarray, gene_wise: np.ndarray, fit_type: FitType) -> Trend:
     """Fit the non-zero genes' dispersions. A type that fails gives way to the next, with a warning."""
-    check_choice("fit_type", fit_type, FIT_TYPES)
+    check_choice("fit_type", fit_type, FitType)
     informative = np.flatnonzero(gene_wise > MIN_INFORMATIVE)
     if len(informative) == 0:
         log.warning(

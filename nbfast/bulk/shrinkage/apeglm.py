@@ -7,13 +7,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from nbfast.bulk.effects import Effects
-from nbfast.bulk.estimates import Estimates
+from nbfast.bulk.estimates import Effects, Estimates
 from nbfast.core.errors import InputError
 from nbfast.core.runner import Runner
 from nbfast.design.contrast import Contrast, resolve_contrast
 from nbfast.design.design import Design
-from nbfast.fitting.block import Block, Data
+from nbfast.fitting.block import Block, BulkCounts
 from nbfast.fitting.coefficients import LN2, infer, run_irls
 from nbfast.fitting.irls import Method
 from nbfast.fitting.strata import Basis, Strata
@@ -42,7 +41,7 @@ def prior_scale(estimate: np.ndarray, error: np.ndarray) -> float:
 
 
 def apeglm(
-    data: Data,
+    data: BulkCounts,
     rows: np.ndarray,
     estimates: Estimates,
     plain: Effects,

@@ -10,7 +10,7 @@ from nbfast.bulk.estimates import Estimates
 from nbfast.bulk.shrinkage.quantile_match import matched_variance
 from nbfast.core.runner import Runner
 from nbfast.design.expanded import Expanded
-from nbfast.fitting.block import Block, Data
+from nbfast.fitting.block import Block, BulkCounts
 from nbfast.fitting.coefficients import LN2, WIDE_PRIOR_VARIANCE, fit_coefficients, main_method
 from nbfast.fitting.irls import Fitted
 from nbfast.fitting.strata import Strata
@@ -60,7 +60,7 @@ def match_prior(estimates: Estimates, matrix: np.ndarray, expanded: Expanded | N
 
 
 def fit_with_prior(
-    data: Data, rows: np.ndarray, estimates: Estimates, prior: NormalPrior, runner: Runner
+    data: BulkCounts, rows: np.ndarray, estimates: Estimates, prior: NormalPrior, runner: Runner
 ) -> Shrunken:
     """Fit the coefficients again, at unchanged dispersions."""
     genes = np.flatnonzero(estimates.base_mean > 0)

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nbfast.fitting.coefficients import WIDE_PRIOR_VARIANCE
+
 # DESeq2 matches the 0.95 quantile of absolute values to the normal's 0.975 quantile.
 QUANTILE = 0.95
 NORMAL_QUANTILE = 1.959963984540054
 # DESeq2's variance for a coefficient that is not to be shrunk.
-WIDE_VARIANCE = 1e6
 
 # The leading bits of a positive float rise with it. Its exponent and 4 more bits give bins about 4% wide.
 DROPPED_BITS = 48
@@ -29,7 +30,7 @@ def matched_variance(values: np.ndarray, weights: np.ndarray) -> float:
     """
     n = values.size
     if n == 0:
-        return WIDE_VARIANCE
+        return WIDE_PRIOR_VARIANCE
     weights = np.broadcast_to(weights, values.shape)
     histogram = np.zeros(N_BINS)
     for sizes, block_weights in _blocks(values, weights):

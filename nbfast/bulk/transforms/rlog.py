@@ -8,7 +8,7 @@ import numpy as np
 
 from nbfast.bulk.shrinkage.quantile_match import matched_variance
 from nbfast.core.runner import Runner
-from nbfast.fitting.block import MIN_MU, Block, Data
+from nbfast.fitting.block import MIN_MU, Block, BulkCounts
 from nbfast.fitting.coefficients import LN2, WIDE_PRIOR_VARIANCE, intercept_start, main_method, run_irls
 from nbfast.fitting.irls import Method
 from nbfast.fitting.strata import Strata
@@ -23,7 +23,7 @@ NUDGE, WANDERED = 1e-13, 1e-4
 
 
 def prior_variance(
-    data: Data, rows: np.ndarray, base_mean: np.ndarray, trend: np.ndarray, buffer: np.ndarray
+    data: BulkCounts, rows: np.ndarray, base_mean: np.ndarray, trend: np.ndarray, buffer: np.ndarray
 ) -> float:
     """Match one normal prior to all the log ratios of a count to its gene's mean, held in `buffer`."""
     ratios = buffer[: len(rows)]
@@ -36,7 +36,7 @@ def prior_variance(
 
 
 def fit_rlog(
-    data: Data,
+    data: BulkCounts,
     rows: np.ndarray,
     trend: np.ndarray,
     variance: float,

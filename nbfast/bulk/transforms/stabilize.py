@@ -10,24 +10,25 @@ import pandas as pd
 
 from nbfast.bulk.dispersion.search import gene_wise_dispersions
 from nbfast.bulk.dispersion.trend import Trend, fit_trend
-from nbfast.bulk.experiment import Experiment, own_copy
+from nbfast.bulk.experiment import Experiment
 from nbfast.bulk.given import given_factors, read_lengths
-from nbfast.bulk.normalization import METHODS, choose_reference, count_detected, sample_sizes
+from nbfast.bulk.normalization import choose_reference, count_detected, sample_sizes
 from nbfast.bulk.transforms.rlog import fit_rlog, prior_variance
 from nbfast.bulk.transforms.vst import closed_form, integrated, trend_genes
 from nbfast.bulk.usable import usable_genes
+from nbfast.core.arguments import FitType
 from nbfast.core.errors import InputError
 from nbfast.core.runner import Runner
+from nbfast.data.counts import Counts
 from nbfast.design.build import check_replicates
 from nbfast.design.design import Design
-from nbfast.fitting.block import Block, Data
+from nbfast.fitting.block import Block, BulkCounts
 from nbfast.fitting.coefficients import mean_counts
 from nbfast.fitting.strata import Basis, Strata
-from nbfast.io.inputs import open_counts
 
 
 def stabilized(
-    fitted: Experiment, target: Experiment, design: Design | None, fit_type: str, runner: Runner
+    fitted: Experiment, target: Experiment, design: Design | None, fit_type: FitType, runner: Runner
 ) -> pd.DataFrame:
     """Apply to `target` the vst of `fitted`, whose trend is blind if there is no design."""
     data = fitted.data
@@ -65,7 +66,7 @@ def regularized(
 
 
 def trend_and_means(
-    experiment: Experiment, design: Design | None, fit_type: str, runner: Runner
+    experiment: Experiment, design: Design | None, fit_type: FitType, runner: Runner
 ) -> tuple[Trend, np.ndarray]:
     """Fit the trend to all genes, blind if there is no design. A gene that takes no part has a mean of 0."""
     strata, rows = _genes_to_fit(experiment, design)
@@ -89,13 +90,13 @@ def _genes_to_fit(experiment: Experiment, design: Design | None) -> tuple[Strata
 
 
 def _trend(
-    data: Data, rows: np.ndarray, strata: Strata, fit_type: str, runner: Runner
+    data: BulkCounts, rows: np.ndarray, strata: Strata, fit_type: FitType, runner: Runner
 ) -> tuple[Trend, np.ndarray]:
     gene_wise = gene_wise_dispersions(data, rows, strata, runner)
     return fit_trend(gene_wise.base_mean, gene_wise.alpha, fit_type), gene_wise.base_mean
 
 
-def _plain_means(data: Data, rows: np.ndarray, strata: Strata, runner: Runner) -> np.ndarray:
+def _plain_means(data: BulkCounts, rows: np.ndarray, strata: Strata, runner: Runner) -> np.ndarray:
     return replace(data, weights=None).map(runner, "means", mean_counts, rows, (), strata)
 
 
@@ -103,24 +104,21 @@ def _largest_normalized(block: Block, _strata: Strata, _threads: int) -> np.ndar
     return np.array([(block.counts / block.factors).max()])
 
 
-def new_samples(fitted: Experiment, counts: Any, size_factors: Any, runner: Runner) -> Experiment:
+def new_samples(fitted: Experiment, source: Counts, size_factors: Any, runner: Runner) -> Experiment:
     """Put new counts in the fitted genes' order, with size factors on the fitted samples' scale."""
-    if counts is None:
-        if size_factors is not None:
-            raise InputError("size_factors is for new counts. The fitted samples keep those of the fit.")
-        return fitted
-    source = open_counts(counts, "sample", like=fitted.labels)
-    values = own_copy(source, runner.threads)
+    values = source.for_bulk(runner.threads)
     order = source.labels.match_genes(fitted.labels.genes)
     values, labels = values[order], replace(source.labels, genes=fitted.labels.genes)
-    new = Experiment(Data(values, np.ones((1, 1))), labels, pd.DataFrame(), count_detected(values), "given")
+    new = Experiment(
+        BulkCounts(values, np.ones((1, 1))), labels, pd.DataFrame(), count_detected(values), "given"
+    )
     if size_factors is not None:
         factors = given_factors(size_factors, source.labels)
         factors = factors[order] if len(factors) > 1 else factors
     else:
         lengths = None if fitted.lengths is None else read_lengths(source.lengths, labels)
         factors = _factors_against(fitted, new, lengths, runner)
-    return replace(new, data=Data(values, factors))
+    return replace(new, data=BulkCounts(values, factors))
 
 
 def _factors_against(
@@ -136,7 +134,7 @@ def _factors_against(
     if fitted.lengths is not None and lengths is not None:
         typical = np.exp(np.log(fitted.lengths).mean(axis=1, keepdims=True))
         old_lengths, new_lengths = fitted.lengths / typical, lengths / typical
-    method = next((name for name in METHODS if fitted.factor_method.startswith(name)), "ratio")
+    method = fitted.estimator or "ratio"
     reference = choose_reference(
         fitted.data.counts, fitted.detected, method, fitted.controls, old_lengths, runner
     )

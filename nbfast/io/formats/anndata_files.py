@@ -11,23 +11,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, counted, listed, log
-from nbfast.core.files import Notes, PathLike, existing
-from nbfast.core.runner import split
+from nbfast.core.arguments import PathLike
+from nbfast.core.errors import InputError, counted, listed, log, named
+from nbfast.core.files import Notes, existing
 from nbfast.data.compressed import is_sparse, turned
-from nbfast.data.counts import Counts, anndata_matrix, checked_labels, is_anndata, symbols_in, view_anndata
+from nbfast.data.counts import Counts
 from nbfast.data.headings import summary_rows
-from nbfast.data.stored import (
-    ENTRIES_PER_CHUNK,
-    Element,
-    StoredCells,
-    in_dask,
-    is_dask,
-    is_stored,
-    opened,
-    rounded,
-    stamp_of,
-)
+from nbfast.data.labels import checked_labels
+from nbfast.data.stored import Element, StoredCells, cell_spans, in_dask, is_dask, opened, rounded, stamp_of
+from nbfast.data.views import anndata_matrix, is_anndata, symbols_in, view_anndata
 
 if TYPE_CHECKING:
     from anndata import AnnData
@@ -102,16 +94,7 @@ def open_stored(source: Any, unit: str, layer: str | None) -> Counts | None:
     path = existing(source).resolve()
     counts = _open_file(path, unit, layer, rounds=isinstance(source, Rounding))
     genes = _real_genes(counts.labels.genes, Notes())
-    if genes is None or counts.gene_table is None:
-        return counts
-    var = counts.gene_table.iloc[genes]
-    return replace(
-        counts,
-        values=counts.values.of_genes(genes) if is_stored(counts) else counts.values[genes],
-        labels=checked_labels(var.index, counts.labels.columns, unit, genes_in_rows=False),
-        annotations=symbols_in(var),
-        gene_table=var,
-    )
+    return counts if genes is None else counts.of_genes(genes)
 
 
 def read_annotations(path: Path, of_raw: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -143,7 +126,7 @@ def _open_file(path: Path, unit: str, layer: str | None, rounds: bool = False) -
                 f"{path} has no {key or f'layers/{layer}'}. Its layers are: {listed(keys, 20) or 'none'}."
             )
         labels = checked_labels(var.index, obs.index, unit, genes_in_rows=False)
-        layers = {f"layer={name!r}": _head(root[other], len(var)) for name, other in keys.items()}
+        layers = {named("layer", name): _head(root[other], len(var)) for name, other in keys.items()}
         element = Element(path, key, (len(obs), len(var)), stamp_of(path, key), rounds)
         values = _stored_matrix(root[key], element)
     return Counts(values, labels, obs, symbols_in(var), layers=layers, gene_table=var)
@@ -162,7 +145,7 @@ def _stored_matrix(matrix: Any, element: Element) -> Any:
     if tuple((matrix if sparse is None else sparse).shape) != element.shape:
         raise ValueError(f"{element.key} does not have the shape of obs and var")
     if sparse is None:
-        return StoredCells(element, split(np.full(n_cells, n_genes), ENTRIES_PER_CHUNK))
+        return StoredCells(element, cell_spans(np.full(n_cells, n_genes)))
     if element.path.is_dir():
         _check_files(matrix)
     if sparse.format != "csr":
@@ -174,7 +157,7 @@ def _stored_matrix(matrix: Any, element: Element) -> Any:
     sizes, n_entries = np.diff(indptr), min(matrix[name].shape[0] for name in ("data", "indices"))
     if len(sizes) != n_cells or (sizes < 0).any() or indptr[0] != 0 or indptr[-1] > n_entries:
         raise ValueError("its indptr does not fit its entries")
-    return StoredCells(element, split(sizes, ENTRIES_PER_CHUNK))
+    return StoredCells(element, cell_spans(sizes))
 
 
 def _check_files(matrix: Any) -> None:
@@ -213,7 +196,7 @@ def _open_backed(adata: Any, unit: str, is_raw: bool) -> Counts:
         # A view does not say in public which rows and columns it shows. Its raw keeps every gene.
         cells, genes = np.arange(shape[0])[adata._oidx], np.arange(shape[1])
         genes = genes if is_raw else genes[adata._vidx]
-        if not is_stored(whole):
+        if not whole.is_stored:
             stored = stored[genes][:, cells]
         elif (np.diff(cells) <= 0).any():
             raise InputError(

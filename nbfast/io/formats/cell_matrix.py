@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, counted, listed
+from nbfast.core.errors import InputError, counted, listed, named
 from nbfast.core.files import Notes
 from nbfast.io.text.values import check_unique, whole_counts
 
@@ -70,7 +70,7 @@ def cell_counts(
         matrix.eliminate_zeros()
         return matrix
 
-    # Labels are objects because anndata 0.11 refuses to write the string type of pandas 3.
+    # Names are objects because anndata 0.11 refuses to write the string type of pandas 3.
     return AnnData(
         checked(contents.matrix),
         obs=pd.DataFrame(index=pd.Index(barcodes, dtype=object)),
@@ -83,7 +83,7 @@ def _wanted_features(
     path: Path, features: pd.DataFrame, notes: Notes, feature_type: str | None, genome: str | None
 ) -> np.ndarray:
     if genome is not None and "genome" not in features:
-        raise InputError(f"{path} does not record genomes. Leave genome out.")
+        raise InputError(f"{path} does not record genomes. Leave {named('genome')} out.")
     keep = np.ones(len(features), dtype=bool)
     for column, wanted in (("feature_type", feature_type), ("genome", genome)):
         if wanted is None or column not in features:

@@ -14,7 +14,7 @@ from nbfast.data.headings import may_name_normalized, names_ids, names_total, su
 from nbfast.io.formats.nfcore import holds_estimates, read_lengths
 from nbfast.io.formats.sample_columns import (
     described_columns,
-    find_ids,
+    find_gene_ids,
     holds_text,
     named_columns,
     sample_columns,
@@ -55,7 +55,7 @@ def read_matrix(
     measures = {i for i in described if names[i].lower().endswith("length") or may_name_normalized(names[i])}
     frame = table.rows(described - measures, headerless=headerless)  # Measures stay numbers.
     frame = frame.drop(columns=[i for i in frame.columns[1:] if not names[i] and frame[i].isna().all()])
-    id_column, frame = find_ids(table, names, frame)
+    id_column, frame = find_gene_ids(table, names, frame)
     ids = stripped(frame.pop(id_column))
     check_ids(ids, "id", table.path)
     check_no_dates(ids, table.path)

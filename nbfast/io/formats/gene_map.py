@@ -10,10 +10,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from nbfast.core.arguments import PathLike
 from nbfast.core.errors import InputError, counted, listed
-from nbfast.core.files import Notes, PathLike, existing
-from nbfast.data.headings import folded
-from nbfast.data.symbols import symbol_headings
+from nbfast.core.files import Notes, existing
+from nbfast.data.headings import folded, symbol_headings
 from nbfast.design.levels import MISSING_MARKS
 from nbfast.io.text.dates import check_no_dates
 from nbfast.io.text.delimited import stripped

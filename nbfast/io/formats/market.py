@@ -14,8 +14,7 @@ import pandas as pd
 
 from nbfast.core.errors import InputError
 from nbfast.core.files import Notes, check_ending, open_bytes, plain_name, reading
-from nbfast.data.headings import folded, names_ids
-from nbfast.data.symbols import symbol_headings
+from nbfast.data.headings import folded, names_ids, symbol_headings
 from nbfast.io.formats.cell_matrix import GENE_EXPRESSION, Contents
 from nbfast.io.sources import beside
 from nbfast.io.text.tables_in_text import load_text

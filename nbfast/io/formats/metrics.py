@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from nbfast.core.arguments import PathLike
 from nbfast.core.errors import InputError, listed
-from nbfast.core.files import Notes, PathLike, check_ending, existing
+from nbfast.core.files import Notes, check_ending, existing
 from nbfast.data.headings import folded, summary_rows
 from nbfast.io.sample_sheet import column_names, typed
 from nbfast.io.text.delimited import TextTable, stripped
@@ -70,6 +71,14 @@ def read_metrics(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
     Then `reads` is `totalReads`, the histogram, `NUM_GENIC_READS` or `PF_BASES`, and `alignment_rate` is
     `mappedReads / totalReads` or `PF_ALIGNED_BASES / PF_BASES`, in those orders.
     """
+    table = read_cell_tables(paths)
+    if not any(name in table for name in _SOURCES):
+        raise InputError(f"The files hold no metrics, only {listed(table)}. Name them {listed(_SOURCES)}.")
+    return table
+
+
+def read_cell_tables(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
+    """Join tables by barcode, whether or not they hold metrics."""
     given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
     if not given:
         raise InputError("No files of metrics were given. If you used a pattern, check that it matches some.")
@@ -80,11 +89,6 @@ def read_metrics(paths: PathLike | Iterable[PathLike]) -> pd.DataFrame:
         barcodes = barcodes.union(other[0].values.index, sort=False)
     columns = [column for file in files for column in file]
     supplied = dict.fromkeys(column.name for column in columns)
-    if supplied.keys().isdisjoint(_SOURCES):
-        raise InputError(
-            f"There are no metrics in {listed(given)}, only the columns {listed(supplied)}. "
-            f"Name the metrics {listed(_SOURCES)}."
-        )
     names = [name for name in _SOURCES if name in supplied] + [n for n in supplied if n not in _SOURCES]
     joined = {name: _preferred([c for c in columns if c.name == name], notes) for name in names}
     return pd.DataFrame({name: values.reindex(barcodes) for name, values in joined.items()})

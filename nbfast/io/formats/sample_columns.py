@@ -64,14 +64,14 @@ def sample_columns(
         if i in described or names_total(names[i]) or (dtype.kind not in "iuf" and holds_text(frame[i])):
             return False
         # Among estimates, fractions tell nothing unless the same sample has another column.
-        if may_name_normalized(names[i]) and (not round_counts or _has_twin(names[i], names)):
+        if may_name_normalized(names[i]) and (not round_counts or _has_raw_counterpart(names[i], names)):
             return _could_be_counts(frame[[i]], decimal, round_counts=False)
         return not named or _could_be_counts(frame[[i]], decimal, round_counts=round_counts)
 
     return [i for i, dtype in frame.dtypes.items() if is_sample(i, dtype)]
 
 
-def _has_twin(name: str, names: Sequence[str]) -> bool:
+def _has_raw_counterpart(name: str, names: Sequence[str]) -> bool:
     return any(sample_of(other) == sample_of(name) and not may_name_normalized(other) for other in names)
 
 
@@ -96,7 +96,7 @@ def holds_text(column: pd.Series) -> bool:
     return 2 * sum(map(is_number, worded)) < len(worded)
 
 
-def find_ids(table: TextTable, names: Sequence[str], frame: pd.DataFrame) -> tuple[int, pd.DataFrame]:
+def find_gene_ids(table: TextTable, names: Sequence[str], frame: pd.DataFrame) -> tuple[int, pd.DataFrame]:
     """The column of ids is the first, unless that holds row numbers, coordinates or counts."""
     first = frame[0]
     is_described = names_annotation(names[0])

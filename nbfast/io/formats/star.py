@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 
-from nbfast.core.errors import InputError
+from nbfast.core.arguments import Strand
+from nbfast.core.errors import InputError, named
 from nbfast.core.files import Notes
 from nbfast.data.headings import STAR_ROWS
 from nbfast.io.formats.count_matrix import Matrix
 from nbfast.io.text.delimited import TextTable
 
-STRANDS = ("unstranded", "forward", "reverse")  # in the order of STAR's columns
+STRANDS = get_args(Strand)  # in the order of STAR's columns
 _GDC_STRANDS = ("unstranded", "stranded_first", "stranded_second")
 _STRANDED_SHARE = 0.8  # Stranded kits put about 90% or more on one strand, and unstranded kits 50%.
 
@@ -42,11 +44,11 @@ def keep_strand(matrices: Sequence[Matrix], strand: str | None, notes: Notes) ->
             notes.inform(f"Used STAR's {strand} counts.")
     elif len(kinds) < 2:
         strand = kinds[0] if kinds else "unstranded"
-        notes.warn(f"Used STAR's {strand} counts, as {evidence}. Set strand to choose another column.")
+        notes.warn(f"Used STAR's {strand} counts, as {evidence}. Set {named('strand')} for another column.")
     elif "unstranded" in kinds:
         raise InputError(
             f"STAR's files differ in strand: {evidence}. Check that they belong together. To count both "
-            "strands in all, pass strand='unstranded' (--strand unstranded), and put the kit in the design."
+            f"strands in all, pass {named('strand', 'unstranded')}, and put the kit in the design."
         )
     else:  # Kits of opposite strands count the same thing, each in its own column.
         notes.warn(f"Used each of STAR's files on its own strand, as they differ: {evidence}.")

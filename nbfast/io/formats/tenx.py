@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, listed
+from nbfast.core.errors import InputError, listed, named
 from nbfast.io.formats.cell_matrix import Contents
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def _matrix_group(file: h5py.File, path: Path, genome: str | None) -> h5py.Group
             "abundance.tsv; for an AnnData, a file named .h5ad."
         )
     if genome not in names and len(names) > 1:
-        raise InputError(f"{path} holds the genomes {listed(names)}. Choose one with genome=.")
+        raise InputError(f"{path} holds the genomes {listed(names)}. Choose one with {named('genome')}.")
     return file[genome if genome in names else names[0]]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, counted
+from nbfast.core.errors import InputError, counted, named
 from nbfast.core.files import Notes, plain_name
 from nbfast.data.headings import folded
 from nbfast.io.formats.gene_map import GeneMap, look_up
@@ -84,7 +84,7 @@ def read_quantifications(table: TextTable) -> list[Quantification]:
     ]
 
 
-def by_gene(
+def sum_by_gene(
     first: Quantification, values: np.ndarray, tx2gene: GeneMap | None, notes: Notes
 ) -> GeneEstimates:
     """Summarise `values`, which are counts, abundances and lengths by the ids of `first` and by sample."""
@@ -100,8 +100,8 @@ def by_gene(
         described = pd.DataFrame({"gene": first.genes})
     else:
         raise InputError(
-            f"{first.path} holds {first.tool}'s estimates by transcript. To sum them by gene, give tx2gene "
-            "(--tx2gene): a table with transcript ids in its first column and gene ids in its second."
+            f"{first.path} holds {first.tool}'s estimates by transcript. To sum them by gene, give "
+            f"{named('tx2gene')}: a table with transcript ids in its first column and gene ids in its second."
         )
     codes, genes = pd.factorize(described.pop("gene"), sort=True)
     known = codes >= 0

@@ -36,16 +36,8 @@ def needing_space(path: str | os.PathLike[str]) -> Iterator[None]:
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path that takes the place of `path` once it has been written.
 
-    Parameters
-    ----------
-    path
-        The file or folder to write. One that exists is replaced, with all that it holds.
-
-    Yields
-    ------
-    pathlib.Path
-        A sibling of `path` that does not exist yet and has the same suffixes. Make a file or a folder there.
-        After an error or Ctrl-C it is removed, and `path` is as it was.
+    It is a sibling that does not exist yet and has the same suffixes. Make a file or a folder there. After an
+    error or Ctrl-C it is removed, and `path` is as it was. Otherwise all that `path` held is replaced.
     """
     target = Path(os.path.realpath(Path(path).expanduser()))
     if not target.parent.is_dir():

@@ -10,14 +10,14 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, listed
+from nbfast.core.errors import InputError, listed, named
 from nbfast.design.levels import MISSING_MARKS
 from nbfast.io.text.decimals import readings, respelled
 from nbfast.io.text.delimited import stripped
 
 # Says where a value is, from its position in the array: "row 'g1', column 's2' of counts.csv".
 Locator = Callable[..., str]
-Labels: TypeAlias = Sequence[str] | np.ndarray | pd.Index
+Names: TypeAlias = Sequence[str] | np.ndarray | pd.Index
 
 _LIKE_A_NUMBER = re.compile(r"[-+−(<>=\"'$€£\s]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[-%)\"$€£\s]*")
 _LARGEST_COUNT = 2**53  # Above this a float64 skips whole numbers.
@@ -28,7 +28,7 @@ def is_number(cell: str) -> bool:
     return _LIKE_A_NUMBER.fullmatch(cell) is not None
 
 
-def cell_locator(path: Path, rows: Labels, columns: Labels) -> Locator:
+def cell_locator(path: Path, rows: Names, columns: Names) -> Locator:
     """Name the cells of a table."""
     return lambda row, column: f"row {rows[row]!r}, column {columns[column]!r} of {path}"
 
@@ -86,7 +86,7 @@ def whole_counts(values: np.ndarray, locate: Locator, *, round_counts: bool) -> 
         raise InputError(
             f"{values[at]} in {locate(*at)} is not a whole number. Give raw counts, with no thousands "
             "separator: not TPM, normalized or log values. If these are estimated counts, "
-            "pass round_counts=True (--round-counts)."
+            f"pass {named('round_counts', True)}."
         )
     return rounded.astype(np.int64)
 

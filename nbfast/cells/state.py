@@ -1,0 +1,122 @@
+"""A fitted normalization as plain data. Residuals, new cells and saving are functions of it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nbfast.cells.regress_out import RegressedOut, design_of, least_squares
+from nbfast.cells.residuals import LinearPart, Recipe
+from nbfast.core.errors import InputError, check_number, listed
+from nbfast.core.runner import Runner
+from nbfast.data.counts import Counts
+from nbfast.data.headings import symbol_headings
+from nbfast.data.labels import Labels
+from nbfast.design.encoding import Encoding
+from nbfast.fitting.regressors import encode
+
+STATUSES = ("ok", "all_zero", "too_few_cells", "fit_failed")
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """What a method has fitted. The arrays have a row for every gene."""
+
+    encoding: Encoding
+    derived: tuple[str, ...]  # the regressors that come from the counts
+    beta: np.ndarray  # NaN for a gene without a fit
+    log_moments: np.ndarray  # See residuals.Recipe.
+    min_variance: float
+    clip: float
+    regressed_out: RegressedOut | None = None
+    n_theta_given: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class ModelState:
+    """The parameters, the tables by gene and by cell, and the counts, unless they were in Dask when saved."""
+
+    method: str
+    flavor: str | None
+    parameters: Parameters
+    genes: pd.DataFrame
+    regressors: pd.DataFrame
+    depth: np.ndarray
+    labels: Labels
+    counts: Counts | None
+
+    def fitted_cells(self) -> Counts:
+        if self.counts is None:
+            raise InputError(
+                "This model was saved without its counts, which were in Dask. Pass the counts, and if it "
+                "regresses anything out, leave clip at its default."
+            )
+        return self.counts
+
+    def find_genes(self, wanted: Any) -> np.ndarray:
+        """Find rows by a mask, or by ids, for which symbols may stand."""
+        names, ids = pd.Index([wanted] if np.isscalar(wanted) else wanted), self.labels.genes
+        if names.dtype.kind != "O":
+            return self.labels.find_genes(wanted, "genes")
+        for heading in symbol_headings(self.genes.columns):
+            symbols = self.genes[heading][self.genes[heading].isin(names[~names.isin(ids)])].dropna()
+            if not symbols.is_unique:
+                shared = symbols[symbols == symbols[symbols.duplicated()].iloc[0]]
+                raise InputError(
+                    f"{shared.iloc[0]!r} names several genes: {listed(shared.index)}. Use an id."
+                )
+            id_of = dict(zip(symbols, symbols.index, strict=True))
+            names = pd.Index([id_of.get(name, name) for name in names]) if id_of else names
+        return self.labels.find_genes(names, "genes")
+
+    def variable_rows(self, n: int | None) -> np.ndarray:
+        check_n_variable(n)
+        rows = np.flatnonzero(self.genes["status"].isin(["ok", "fit_failed"]))
+        mean, variance = (
+            self.genes[name].to_numpy()[rows] for name in ("residual_mean", "residual_variance")
+        )
+        if n is None:
+            size = np.sqrt((len(self.depth) - 1) * variance + len(self.depth) * mean**2)
+            n = int((size > size.mean() + size.std(ddof=1)).sum()) if len(rows) > 1 else 0
+            return rows[np.argsort(-size, kind="stable")[:n]]
+        return rows[np.argsort(-variance, kind="stable")[:n]]
+
+    def recipe(
+        self, chosen: np.ndarray, rows: np.ndarray, table: pd.DataFrame, clip: float | None, runner: Runner
+    ) -> Recipe:
+        """For the chosen genes, which are `rows` in the counts of the cells that `table` describes."""
+        if clip is not None and clip != math.inf:
+            check_number("clip", clip, 0, open_ends=True)
+        recipe, regressed_out = self.pearson(chosen, table, clip, rows), self.parameters.regressed_out
+        if regressed_out is None or not len(chosen):
+            return recipe
+        encoding, coefficients = regressed_out.encoding, regressed_out.coefficients[chosen]
+        if recipe.clip != self.parameters.clip:
+            fitted = self.pearson(chosen, self.regressors, clip, chosen)
+            with self.fitted_cells().of_genes(chosen).by_gene(runner) as genes:
+                coefficients = least_squares(genes, fitted, design_of(self.regressors, encoding))
+        return replace(recipe, linear_part=LinearPart(design_of(table, encoding), coefficients))
+
+    def pearson(
+        self, chosen: np.ndarray, table: pd.DataFrame, clip: float | None, rows: np.ndarray
+    ) -> Recipe:
+        parameters = self.parameters
+        return Recipe(
+            rows,
+            parameters.beta[chosen],
+            1 / self.genes["theta"].to_numpy()[chosen],
+            parameters.log_moments[chosen],
+            encode(table, parameters.encoding),
+            parameters.min_variance,
+            parameters.clip if clip is None else clip,
+        )
+
+
+def check_n_variable(n: Any) -> None:
+    if n is not None and (not isinstance(n, Integral) or n < 1):
+        raise InputError(f"The number of variable genes is {n!r}. Use a whole number from 1 up, or None.")
