@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
@@ -27,23 +25,15 @@ def fitted_means(fit: FitState) -> pd.DataFrame:
 
 def original_distances(fit: FitState, runner: Runner) -> pd.DataFrame:
     """A fit keeps only its last estimates, so those that found the outliers are made again."""
-    data, values = fit.experiment.data, fit.experiment.new_matrix(np.nan)
-    own = gene_wise_dispersions(data, fit.rows, fit.strata, runner)
-    by_gene = own.alpha, own.beta, fit.trend(own.base_mean)
-    values[fit.rows] = data.map(runner, "distances", _distances, fit.rows, by_gene, fit.strata, fit.prior)
+    data, strata, values = fit.experiment.data, fit.strata, fit.experiment.new_matrix(np.nan)
+    own, method = gene_wise_dispersions(data, fit.rows, strata, runner), main_method(strata, data.min_mu)
+
+    def distances(
+        block: Block, mean: np.ndarray, alpha: np.ndarray, beta: np.ndarray, _: Strata, threads: int
+    ) -> np.ndarray:
+        alpha = final_dispersions(block, alpha, beta, fit.trend(mean), strata, fit.prior, threads)
+        coefficients = fit_coefficients(block, alpha, strata, method, True, threads)
+        return cooks_distances(block, alpha, coefficients, strata, method, threads).T
+
+    values[fit.rows] = data.map(runner, "distances", distances, fit.rows, own, strata)
     return fit.experiment.labels.frame(values)
-
-
-def _distances(
-    block: Block,
-    own: np.ndarray,
-    beta: np.ndarray,
-    trend: np.ndarray,
-    strata: Strata,
-    prior: Any,
-    threads: int,
-) -> np.ndarray:
-    alpha = final_dispersions(block, own, beta, trend, strata, prior, threads)
-    method = main_method(strata, block.min_mu)
-    coefficients = fit_coefficients(block, alpha, strata, method, True, threads)
-    return cooks_distances(block, alpha, coefficients, strata, method, threads).T

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from nbfast.bulk.estimates import Effects, Estimates
+from nbfast.bulk.estimates import Effects
 from nbfast.bulk.shrinkage.normal_prior import Shrunken
+from nbfast.bulk.state import FitState
 from nbfast.core.runner import Runner
+from nbfast.design.contrast import Contrast
 from nbfast.fitting.block import Block, BulkCounts, dense_rows
 from nbfast.fitting.coefficients import (
     FALLBACK_BOUNDS,
@@ -26,37 +27,30 @@ from nbfast.fitting.strata import Strata
 PROBING_RIDGE = 1e-10
 
 
-class Combination(NamedTuple):
-    """Coefficients with all that they were fitted under, and a contrast of them."""
+def contrast_effects(
+    fit: FitState, contrast: Contrast, runner: Runner, *, with_errors: bool = True
+) -> tuple[Effects, Effects, np.ndarray]:
+    """Return the effects that are reported, R's own, and the genes that are 0 for want of any count."""
+    effects = as_in_r = combined(fit, fit.replaced, fit.shrunken, contrast, runner if with_errors else None)
+    if fit.shrunken is None:
+        effects = _without_runaways(fit, as_in_r, fit.basis.contrast(contrast.vector), runner)
+    is_zero = _zero_in(fit, contrast.compared)
+    return effects.without(is_zero), as_in_r.without(is_zero), is_zero
 
-    beta: np.ndarray
-    converged: np.ndarray
-    strata: Strata
-    method: Method
-    contrast: np.ndarray
 
-    @classmethod
-    def of(
-        cls,
-        estimates: Estimates,
-        shrunken: Shrunken | None,
-        strata: Strata,
-        min_mu: float,
-        contrast: np.ndarray,
-    ) -> Combination:
-        """Take the coefficients under the normal prior if there are any, and else DESeq2's plain ones."""
-        if shrunken is None:
-            return cls(estimates.beta, estimates.converged, strata, main_method(strata, min_mu), contrast)
-        prior = shrunken.prior
-        method = main_method(prior.strata, min_mu, prior.variance)
-        return cls(shrunken.beta, shrunken.converged, prior.strata, method, contrast @ prior.to_standard)
-
-    def without_errors(self) -> Effects:
-        return Effects(_estimate(self.beta, self.contrast), np.full(len(self.beta), np.nan), self.converged)
-
-    def effects(self, data: BulkCounts, rows: np.ndarray, alpha: np.ndarray, runner: Runner) -> Effects:
-        by_gene = self.beta, alpha, self.converged
-        return data.map(runner, "testing", _effects, rows, by_gene, self.strata, self.method, self.contrast)
+def combined(
+    fit: FitState, data: BulkCounts, shrunken: Shrunken | None, contrast: Contrast, runner: Runner | None
+) -> Effects:
+    """Combine the coefficients under a normal prior, or else the plain ones. Errors need a `runner`."""
+    vector, strata, variance = fit.basis.contrast(contrast.vector), fit.strata, None
+    beta, converged = fit.estimates.beta, fit.estimates.converged
+    if shrunken is not None:
+        prior, beta, converged = shrunken.prior, shrunken.beta, shrunken.converged
+        vector, strata, variance = vector @ prior.to_standard, prior.strata, prior.variance
+    if runner is None:
+        return Effects(_estimate(beta, vector), np.full(len(beta), np.nan), converged)
+    by_gene, method = (beta, fit.estimates.alpha, converged), main_method(strata, data.min_mu, variance)
+    return data.map(runner, "testing", _effects, fit.rows, by_gene, strata, method, vector)
 
 
 def _estimate(beta: np.ndarray, contrast: np.ndarray) -> np.ndarray:
@@ -77,19 +71,12 @@ def _effects(
     return Effects(_estimate(beta, contrast), np.sqrt(variance) / LN2, converged)
 
 
-def without_runaways(
-    data: BulkCounts,
-    rows: np.ndarray,
-    estimates: Estimates,
-    effects: Effects,
-    strata: Strata,
-    contrast: np.ndarray,
-    runner: Runner,
-) -> Effects:
+def _without_runaways(fit: FitState, effects: Effects, contrast: np.ndarray, runner: Runner) -> Effects:
     """Correct the fallback fits in which nothing but the ridge stops the contrast on its way to infinity.
 
     They get the point where the main fit's steps would rest, as any gene with an all-zero group does.
     """
+    estimates = fit.estimates
     genes = np.flatnonzero(estimates.fell_back & (estimates.base_mean > 0))
     if not len(genes):
         return effects
@@ -97,7 +84,8 @@ def without_runaways(
     # An estimate that the bound held back is too small.
     converged &= ~np.isin(np.abs(estimates.beta[genes][:, contrast != 0]), FALLBACK_BOUNDS).any(axis=1)
     by_gene = estimates.alpha[genes], estimate, error, converged
-    corrected = data.map(runner, "testing", _refit_runaways, rows[genes], by_gene, strata, contrast)
+    rows = fit.rows[genes]
+    corrected = fit.replaced.map(runner, "testing", _refit_runaways, rows, by_gene, fit.strata, contrast)
     effects = Effects(*(array.copy() for array in effects))
     for array, values in zip(effects, corrected, strict=True):
         array[genes] = values
@@ -141,14 +129,12 @@ def _is_estimable(block: Block, strata: Strata, contrast: np.ndarray, threads: i
     return inference.inverse < 2 * inference.variance
 
 
-def zero_in(
-    data: BulkCounts, rows: np.ndarray, detected: np.ndarray, samples: np.ndarray | None
-) -> np.ndarray:
-    """Mark the genes that have no count in any of the samples."""
-    is_zero = np.zeros(len(rows), bool)
+def _zero_in(fit: FitState, samples: np.ndarray | None) -> np.ndarray:
+    """Mark the genes that have no count in any of the samples, or none at all once outliers are replaced."""
+    data, rows, is_zero = fit.experiment.data, fit.rows, fit.estimates.base_mean == 0
     if samples is not None:
-        candidates = np.flatnonzero(detected[rows] <= np.count_nonzero(~samples))
+        candidates = np.flatnonzero(fit.experiment.detected[rows] <= np.count_nonzero(~samples))
         for piece in data.pieces(len(candidates)):
             genes = candidates[piece]
-            is_zero[genes] = ~dense_rows(data.counts, rows[genes])[:, samples].any(axis=1)
+            is_zero[genes] |= ~dense_rows(data.counts, rows[genes])[:, samples].any(axis=1)
     return is_zero

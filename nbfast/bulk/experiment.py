@@ -18,7 +18,7 @@ from nbfast.core.runner import Runner, split_evenly
 from nbfast.data.compressed import Compressed
 from nbfast.data.counts import N_CELLS, Counts
 from nbfast.data.join import join_sheet
-from nbfast.data.labels import Labels
+from nbfast.data.labels import Labels, find_names
 from nbfast.design.build import columns_used, design_offset
 from nbfast.fitting.block import MIN_MU, BulkCounts
 
@@ -119,7 +119,7 @@ def prepare(
         min_mu = CELL_MIN_MU if are_cells else MIN_MU
     if size_factors is None and offset is None:
         size_factors = "total" if are_cells else "ratio"
-    controls = None if control_genes is None else labels.find_genes(control_genes, "control_genes")
+    controls = None if control_genes is None else find_names(labels.genes, control_genes, "control_genes")
     # A matrix of factors stands in for the lengths that were read, as in DESeq2.
     if lengths is False or (lengths is None and getattr(size_factors, "ndim", 1) == 2):
         lengths = None

@@ -12,10 +12,11 @@ import pandas as pd
 from nbfast.bulk.diagnostics import fitted_means, original_distances
 from nbfast.bulk.dispersion.prior import DispersionPrior
 from nbfast.bulk.dispersion.trend import Trend
+from nbfast.bulk.effects import contrast_effects
 from nbfast.bulk.experiment import Experiment
 from nbfast.bulk.hypotheses import Request
 from nbfast.bulk.refit import refitted
-from nbfast.bulk.results import contrast_effects, results_table
+from nbfast.bulk.results import results_table
 from nbfast.bulk.saved_fit import save_fit
 from nbfast.bulk.state import FitState
 from nbfast.bulk.summary import describe_fit
@@ -206,7 +207,7 @@ class DeseqFit:
         return scaling.normalized_counts(self.state.experiment, genes, self._runner(threads))
 
     def fitted_means(self) -> pd.DataFrame:
-        """Give each count's mean under the unshrunken coefficients. A gene that was not fitted is NaN."""
+        """Give each count's unshrunken mean, after any replacement of outliers. An unfitted gene is NaN."""
         return fitted_means(self.state)
 
     def cooks_distances(self, *, threads: int | None = None) -> pd.DataFrame:

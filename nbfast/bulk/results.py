@@ -7,7 +7,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.effects import Combination, without_runaways, zero_in
+from nbfast.bulk.effects import combined, contrast_effects
 from nbfast.bulk.estimates import Effects
 from nbfast.bulk.hypotheses import TESTS, Request
 from nbfast.bulk.outliers import MIN_REPLICATES, default_cutoff
@@ -104,23 +104,6 @@ def results_table(fit: FitState, contrast: Contrast, request: Request, runner: R
     return table
 
 
-def contrast_effects(
-    fit: FitState, contrast: Contrast, runner: Runner, *, with_errors: bool = True
-) -> tuple[Effects, Effects, np.ndarray]:
-    """Return the effects that are reported, R's own, and the genes that are 0 for want of any count."""
-    data, rows, estimates = fit.replaced, fit.rows, fit.estimates
-    vector = fit.basis.contrast(contrast.vector)
-    combined = Combination.of(estimates, fit.shrunken, fit.strata, data.min_mu, vector)
-    effects = as_in_r = (
-        combined.effects(data, rows, estimates.alpha, runner) if with_errors else combined.without_errors()
-    )
-    if fit.shrunken is None:
-        effects = without_runaways(data, rows, estimates, as_in_r, fit.strata, vector, runner)
-    is_zero = zero_in(fit.experiment.data, rows, fit.experiment.detected, contrast.compared)
-    is_zero |= estimates.base_mean == 0
-    return effects.without(is_zero), as_in_r.without(is_zero), is_zero
-
-
 def _cooks_cutoff(fit: FitState, cutoff: float | bool | None) -> float:
     if cutoff is not None and cutoff is not True:
         check_number("cooks_cutoff", cutoff, 0)
@@ -130,20 +113,13 @@ def _cooks_cutoff(fit: FitState, cutoff: float | bool | None) -> float:
 
 
 def _shrink(
-    fit: FitState,
-    contrast: Contrast,
-    effects: Effects,
-    as_in_r: Effects,
-    request: Request,
-    runner: Runner,
+    fit: FitState, contrast: Contrast, effects: Effects, as_in_r: Effects, request: Request, runner: Runner
 ) -> tuple[Effects, np.ndarray | None]:
     """Shrink on the original counts, under a prior fitted to R's estimates. Also return local error rates."""
     data, rows, estimates = fit.experiment.data, fit.rows, fit.estimates
     if request.shrink == "normal":
         shrunken = _with_normal_prior(fit, contrast.by_levels, runner)
-        vector = fit.basis.contrast(contrast.vector)
-        combined = Combination.of(estimates, shrunken, fit.strata, data.min_mu, vector)
-        return combined.effects(data, rows, estimates.alpha, runner), None
+        return combined(fit, data, shrunken, contrast, runner), None
     emptied = estimates.base_mean == 0
     if request.shrink == "apeglm":
         mode = apeglm(data, rows, estimates, as_in_r, fit.design, contrast, runner)

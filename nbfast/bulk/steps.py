@@ -21,21 +21,16 @@ from nbfast.fitting.strata import Basis, Strata
 
 
 def fit_experiment(
-    experiment: Experiment,
-    design: Any,
-    reduced: Any,
-    reference: Reference,
-    settings: Settings,
-    runner: Runner,
+    experiment: Experiment, design: Any, reduced: Any, levels: Reference, settings: Settings, runner: Runner
 ) -> FitState:
     fit_type, min_for_replace, beta_prior = settings
     if beta_prior and reduced is not None:
         raise InputError(
             "The likelihood ratio test cannot use beta_prior. Leave it out, and use results(shrink='normal')."
         )
-    full = build_design(design, experiment.samples, reference)
+    full = build_design(design, experiment.samples, levels)
     check_replicates(full)
-    null = None if reduced is None else reduced_design(full, reduced, experiment.samples, reference)
+    null = None if reduced is None else reduced_design(full, reduced, experiment.samples, levels)
     expanded = expand_design(full) if beta_prior else None
     basis = Basis.of(full.matrix)
     matrix, strata = basis.matrix, Strata.of(basis.matrix)
@@ -56,9 +51,7 @@ def fit_experiment(
             "Every count above 0 is an outlier, so replacing them leaves nothing to test. Check the counts"
             f"{either(', or pass min_replicates_for_replace=None')}."
         )
-    shrunken = (
-        None if normal_prior is None else fit_with_prior(replaced, rows, estimates, normal_prior, runner)
-    )
+    shrunken = fit_with_prior(replaced, rows, estimates, normal_prior, runner) if normal_prior else None
     return FitState(
         experiment, full, null, settings, trend, prior, replaced, rows, estimates, shrunken, basis, strata
     )

@@ -28,26 +28,31 @@ DERIVED: dict[str, Callable[[Totals], np.ndarray]] = {
 }
 
 
+class Terms(list[str]):
+    """Names of variables, which are never mistaken for a label for each cell."""
+
+
 def gather(cells: Counts, given: Any, argument: str) -> tuple[pd.DataFrame, list[str]]:
     """Return the regressors that are known now, and the names of those to be derived from the counts."""
-    given = terms_of(given)
-    names = column_names(given, cells.obs)
-    derived = [name for name in names or () if name in DERIVED and name not in cells.obs]
-    rest = given if names is None else [name for name in names if name not in derived]
-    return read_regressors(cells.obs, rest, argument), derived
+    given, derived = terms_of(given, cells.obs), []
+    if isinstance(given, Terms):
+        derived = [name for name in given if name in DERIVED and name not in cells.obs]
+        given = Terms(name for name in given if name not in derived)
+    return read_regressors(cells.obs, given, argument), derived
 
 
-def terms_of(given: Any) -> Any:
-    """Take a formula as the list of its terms."""
+def terms_of(given: Any, known: pd.DataFrame) -> Any:
+    """Take a formula or names as `Terms`. Values stay as they are."""
     if not (isinstance(given, str) and given.lstrip().startswith("~")):
-        return [] if given is None else given
+        names = [] if given is None else column_names(given, known)
+        return given if names is None or isinstance(given, Terms) else Terms(names)
     formula = parse_formula(given)
     if formula.offsets or not formula.has_intercept or any(len(term) > 1 for term in formula.terms):
         raise InputError(
             f"For cells a formula is a sum of variables, with an intercept, unlike {formula.text!r}. Compute "
             "any product as a column."
         )
-    return [v.name if v.text == quoted(v.name) else v.text for v in formula.variables]
+    return Terms(v.name if v.text == quoted(v.name) else v.text for v in formula.variables)
 
 
 def read_regressors(
@@ -57,8 +62,8 @@ def read_regressors(
 
     Without `checks`, a plain column is taken for what its type says.
     """
-    if (names := column_names(given, known)) is not None:
-        variables = [variable_of(name, known.columns) for name in names]
+    if isinstance(given := terms_of(given, known), Terms):
+        variables = [variable_of(name, known.columns) for name in given]
         table = columns_for(known, list(dict.fromkeys(c for v in variables for c in v.columns)), argument)
     else:
         table = columns_for(known, given, argument)
@@ -67,9 +72,8 @@ def read_regressors(
         variables = [variable_of(heading, literal) for heading in table]
         table = table.set_axis([variable.columns[0] for variable in variables], axis=1)
     sheet = Sheet(table.infer_objects(), "cell")
-    return side_by_side(
-        table[[]], *(_read(sheet, v, checks, is_groups).to_frame(name_of(v)) for v in variables)
-    )
+    columns = (_read(sheet, v, checks, is_groups).to_frame(name_of(v)) for v in variables)
+    return side_by_side(table[[]], *columns)
 
 
 def variable_of(name: str, columns: Collection[str]) -> Expression:
@@ -88,16 +92,12 @@ def name_of(variable: Expression) -> str:
 
 def _read(sheet: Sheet, expression: Expression, checks: bool, is_groups: bool) -> pd.Series:
     if expression.depends_on_all_rows:
-        raise InputError(
-            f"{expression.text} would mean something else for new cells. Compute it as a column."
-        )
+        raise InputError(f"{expression.text} would differ for new cells. Compute it as a column.")
     if expression.arithmetic is not None:
         if is_groups:
-            raise InputError(
-                f"{expression.text} is a quantity, and groups are needed. Name the column alone."
-            )
+            raise InputError(f"{expression.text} is a quantity, and groups are needed. Name a column.")
         return pd.Series(sheet.covariate(expression)[:, 0], sheet.table.index)
-    column = sheet.filled(expression.name, keeps_text=True)
+    column = sheet.column(expression.name)
     variable = sheet.variable(expression, is_groups=is_groups) if checks else None
     if expression.is_grouping:
         return column if column.dtype.kind == "O" else column.astype("category")

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.covariates import read_regressors, side_by_side, terms_of
+from nbfast.cells.covariates import read_regressors, side_by_side
 from nbfast.cells.model import CellModel
 from nbfast.cells.residuals import Recipe, dense_residuals
 from nbfast.cells.theta import theta_by_gene
@@ -192,7 +192,7 @@ def _open(counts: Any, table: Any, gene_axis: int | None) -> tuple[Counts, bool]
 def _design_table(cells: Counts, regressors: Any, offset: Any) -> pd.DataFrame:
     """The offset, if any, and then the regressors without a column of ones."""
     table = read_regressors(
-        cells.obs, terms_of(regressors), "regressors", checks=not isinstance(regressors, np.ndarray)
+        cells.obs, regressors, "regressors", checks=not isinstance(regressors, np.ndarray)
     )
     ones = [name for name, column in table.items() if column.dtype.kind in "iuf" and (column == 1).all()]
     table = table.drop(columns=ones)

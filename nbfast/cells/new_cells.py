@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.covariates import derive, read_regressors, side_by_side, terms_of, variable_of
+from nbfast.cells.covariates import Terms, derive, read_regressors, side_by_side, variable_of
 from nbfast.cells.state import ModelState
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.runner import Runner
@@ -37,17 +37,15 @@ def new_regressors(
     """Gather the named regressors from what is given, then from `obs`, and from the counts."""
     derived = [name for name in names if name in model.parameters.derived]
     needed = [name for name in names if name not in derived]
-    given = read_regressors(cells.obs, terms_of(regressors), "regressors", checks=False)
+    given = read_regressors(cells.obs, regressors, "regressors", checks=False)
     # Bare values are taken in the model's order.
     if list(given) == default_names("regressors", len(needed)) and set(given) != set(needed):
         given = given.set_axis(needed, axis=1)
     # What is given outranks `obs`.
     table = cells.with_columns(given).obs
     if missing := [c for name in needed for c in variable_of(name, table).columns if c not in table]:
-        raise InputError(
-            f"The model needs {listed(missing)} for the new cells. Pass a DataFrame as regressors."
-        )
-    known = read_regressors(table, needed, "regressors", checks=False)
+        raise InputError(f"The model needs {listed(missing)} for the new cells. Pass them as regressors.")
+    known = read_regressors(table, Terms(needed), "regressors", checks=False)
     return side_by_side(_from_counts(model, cells, derived, given, runner), known) if derived else known
 
 

@@ -92,18 +92,15 @@ def restore_model(saved: Saved) -> ModelState:
 
 
 def _encoding(saved: Saved, prefix: str, batch: str | None) -> Encoding:
-    levels = {
-        name: None if names is None else tuple(names) for name, names in saved.settings[f"{prefix}levels"]
-    }
+    levels = {name: found and tuple(found) for name, found in saved.settings[f"{prefix}levels"]}
     return Encoding(levels, batch, saved.arrays[f"{prefix}mean"], saved.arrays[f"{prefix}scale"])
 
 
 def _stored_cells(record: list[Any], arrays: dict[str, Any], labels: Labels) -> StoredCells:
     (path, key, shape, stamp), genes = record, arrays["stored_genes"]
     spans = [slice(*pair) for pair in pairwise([0, *arrays["chunk_ends"].tolist()])]
-    stored = StoredCells(
-        Element(Path(path), key, tuple(shape), tuple(stamp)), spans, arrays["stored_cells"], genes
-    )
+    element = Element(Path(path), key, tuple(shape), tuple(stamp))
+    stored = StoredCells(element, spans, arrays["stored_cells"], genes)
     found = shape[1] if genes is None else len(genes), sum(chunk.n_cells for chunk in stored.chunks())
     if found != (len(labels.genes), len(labels.columns)):
         raise ValueError("the record of where the counts are does not match the model")

@@ -16,7 +16,7 @@ from nbfast.core.errors import InputError, check_number, listed
 from nbfast.core.runner import Runner
 from nbfast.data.counts import Counts
 from nbfast.data.headings import symbol_headings
-from nbfast.data.labels import Labels
+from nbfast.data.labels import Labels, find_names
 from nbfast.design.encoding import Encoding
 from nbfast.fitting.regressors import encode
 
@@ -62,24 +62,20 @@ class ModelState:
         """Find rows by a mask, or by ids, for which symbols may stand."""
         names, ids = pd.Index([wanted] if np.isscalar(wanted) else wanted), self.labels.genes
         if names.dtype.kind != "O":
-            return self.labels.find_genes(wanted, "genes")
+            return find_names(self.labels.genes, wanted, "genes")
         for heading in symbol_headings(self.genes.columns):
             symbols = self.genes[heading][self.genes[heading].isin(names[~names.isin(ids)])].dropna()
             if not symbols.is_unique:
                 shared = symbols[symbols == symbols[symbols.duplicated()].iloc[0]]
-                raise InputError(
-                    f"{shared.iloc[0]!r} names several genes: {listed(shared.index)}. Use an id."
-                )
+                raise InputError(f"{shared.iloc[0]!r} names several genes: {listed(shared.index)}. Use one.")
             id_of = dict(zip(symbols, symbols.index, strict=True))
             names = pd.Index([id_of.get(name, name) for name in names]) if id_of else names
-        return self.labels.find_genes(names, "genes")
+        return find_names(self.labels.genes, names, "genes")
 
     def variable_rows(self, n: int | None) -> np.ndarray:
         check_n_variable(n)
         rows = np.flatnonzero(self.genes["status"].isin(["ok", "fit_failed"]))
-        mean, variance = (
-            self.genes[name].to_numpy()[rows] for name in ("residual_mean", "residual_variance")
-        )
+        mean, variance = self.genes[["residual_mean", "residual_variance"]].to_numpy()[rows].T
         if n is None:
             size = np.sqrt((len(self.depth) - 1) * variance + len(self.depth) * mean**2)
             n = int((size > size.mean() + size.std(ddof=1)).sum()) if len(rows) > 1 else 0

@@ -9,18 +9,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbfast._kernels import matrices
 from nbfast.core.errors import InputError
-from nbfast.core.runner import Runner, split
+from nbfast.core.runner import Result, Runner, split
 from nbfast.data.compressed import Compressed
 from nbfast.data.stored import Chunk, StoredCells
 from nbfast.data.totals import Totals, add_up, totals_of
-
-Result = TypeVar("Result")
 
 ENTRIES_PER_BLOCK = 4_000_000  # Non-zeros and nodes: about 0.1 s of fitting, and 32 MB.
 
@@ -69,12 +67,7 @@ class ByGene:
     runner: Runner
 
     def map(
-        self,
-        label: str,
-        function: Callable[..., Result],
-        cost: float,
-        by_gene: tuple[np.ndarray, ...],
-        *shared: Any,
+        self, label: str, function: Callable[..., Result], cost: float, by_gene: tuple, *shared: Any
     ) -> Result:
         """See `Runner.map_genes`. A gene marked in `by_gene[0]` costs `cost` beyond its non-zeros."""
         pieces = split(self.totals.gene_cells + cost * by_gene[0], ENTRIES_PER_BLOCK)

@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError
 from nbfast.core.resources import resolve_threads
-from nbfast.core.runner import Runner
+from nbfast.core.runner import Result, Runner
 from nbfast.data.by_gene import ByGene, by_gene
 from nbfast.data.compressed import Compressed, NotACountError, is_sparse, to_bulk, to_compressed
 from nbfast.data.headings import symbol_headings
 from nbfast.data.labels import Labels
 from nbfast.data.stored import Chunk, StoredCells, cell_spans
 from nbfast.data.totals import Totals, add_up, totals_of
-
-Result = TypeVar("Result")
 
 N_CELLS = "n_cells"  # The column by which a sheet says that its samples are sums of cells.
 N_PEEKED = 50  # Rows of a layer that are looked at to see whether it holds counts.

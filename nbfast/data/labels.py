@@ -31,9 +31,6 @@ class Labels:
     def numbered(self) -> Labels:
         return replace(self, genes=pd.RangeIndex(len(self.genes)), columns=pd.RangeIndex(len(self.columns)))
 
-    def find_genes(self, wanted: Any, argument: str) -> np.ndarray:
-        return find_names(self.genes, wanted, argument, "gene")
-
     def match_genes(self, fitted: pd.Index) -> np.ndarray:
         """Find the row of each of a fit's genes in these new counts."""
         is_in_order = isinstance(self.genes, pd.RangeIndex) and len(self.genes) == len(fitted)
@@ -73,7 +70,7 @@ def checked_labels(genes: pd.Index, columns: pd.Index, unit: str, genes_in_rows:
     return Labels(genes, columns, unit, genes_in_rows)
 
 
-def find_names(known: pd.Index, wanted: Any, argument: str, unit: str) -> np.ndarray:
+def find_names(known: pd.Index, wanted: Any, argument: str, unit: str = "gene") -> np.ndarray:
     """Find the places of genes or samples given by name or by a mask. A name that occurs twice gives both."""
     if isinstance(wanted, pd.Series) and wanted.dtype.kind == "b" and not wanted.index.equals(known):
         wanted = wanted.index[wanted]

@@ -38,20 +38,16 @@ class Sheet:
         for name in formula.columns:
             self.column(name)
         found = {e.name: self.variable(e, is_groups=e.name in reference) for e in formula.variables}
-        return {
-            n: v.relevel(reference[n]) if n in reference and isinstance(v, Factor) else v
-            for n, v in found.items()
-        }
+        factors = [v for v in found.values() if isinstance(v, Factor) and v.name in reference]
+        return found | {factor.name: factor.relevel(reference[factor.name]) for factor in factors}
 
     def variable(self, expression: Expression, *, is_groups: bool = False) -> Variable:
         """`is_groups` says that the user asked for groups otherwise than by C(), as by naming a reference."""
         name = expression.name
         if expression.arithmetic is not None:
             return Covariate(name, self.covariate(expression))
-        column, is_groups = (
-            self.filled(name, keeps_text=expression.is_grouping),
-            is_groups or expression.is_grouping,
-        )
+        column = self.filled(name, keeps_text=expression.is_grouping)
+        is_groups |= expression.is_grouping
         if is_numeric(column):
             values = self.numbers(name)
             if not is_groups and could_be_groups(name, values, self.unit):
@@ -78,17 +74,13 @@ class Sheet:
         if at is not None:
             x = expression.evaluate({name: np.array([at[name]], np.float64) for name in fitted}, fitted)
             if not np.isfinite(x).all():
-                raise InputError(
-                    f"{expression.text} is not a finite number at {dict(at)}. Choose another value."
-                )
+                raise InputError(f"{expression.text} is not a finite number at {dict(at)}. Choose another.")
         return expression.curve.columns(x, own) if expression.curve else x[:, None]
 
     def column(self, name: str) -> pd.Series:
         names = [str(name) for name in self.table.columns.tolist()]
         if not names:
-            raise InputError(
-                f"The formula uses {name!r}, but there is no {self.unit} sheet with columns. Give one."
-            )
+            raise InputError(f"{name!r} is used, but there is no sample sheet with columns. Give one.")
         if name not in names:
             needs_quotes = any(name in other and quoted(other) != other for other in names)
             raise InputError(
@@ -97,9 +89,7 @@ class Sheet:
                 + (" A name with spaces or symbols goes in backticks." if needs_quotes else "")
             )
         if names.count(name) > 1:
-            raise InputError(
-                f"The {self.unit} sheet has {names.count(name)} columns named {name!r}. Rename all but one."
-            )
+            raise InputError(f"The sheet has {names.count(name)} columns named {name!r}. Rename all but one.")
         return self.table[self.table.columns[names.index(name)]]
 
     def filled(self, name: str, *, keeps_text: bool = False) -> pd.Series:
@@ -113,20 +103,15 @@ class Sheet:
             texts = [level.strip() for level in levels]
             is_mark = np.array([t in MISSING_MARKS and not (keeps_text and t == "NA") for t in texts], bool)
             is_missing, written = is_mark[codes], tuple(filter(None, dict.fromkeys(compress(texts, is_mark))))
-        self._refuse(
-            f"Column {name!r}",
-            is_missing,
-            f"has no value, only {listed(written)}," if written else "has no value",
-        )
+        fault = f"has no value, only {listed(written)}," if written else "has no value"
+        self._refuse(f"Column {name!r}", is_missing, fault)
         return column
 
     def numbers(self, name: str) -> np.ndarray:
         column = self.filled(name)
         if column.dtype.kind not in "biuf":
-            is_text = np.array(
-                [not (isinstance(v, bool) or reads_as_number(str(v))) for v in column.tolist()]
-            )
-            self._refuse(f"Column {name!r}", is_text, "is not a finite number")
+            is_number = [isinstance(value, bool) or reads_as_number(str(value)) for value in column.tolist()]
+            self._refuse(f"Column {name!r}", ~np.array(is_number), "is not a finite number")
         values = np.array(column.array, dtype=np.float64)
         self._refuse(f"Column {name!r}", ~np.isfinite(values), "is not a finite number")
         return values
@@ -149,8 +134,8 @@ def levels_and_codes(
         return tuple(map(spell, column.array.categories.take(used).tolist())), codes
     if column.dtype.kind != "O" or is_numeric(column):
         codes, values = pd.factorize(column, sort=True)
-        # NumPy's own scalars keep a float32 0.1 as written.
-        return tuple(map(spell, values.to_numpy() if is_numeric(column) else values.tolist())), codes
+        keeps_scalars = spell is label and is_numeric(column)  # NumPy's keep a float32 0.1 as written.
+        return tuple(map(spell, values.to_numpy() if keeps_scalars else values.tolist())), codes
     texts = [value if type(value) is str else spell(value) for value in column.tolist()]
     position = {level: code for code, level in enumerate(sorted_levels(dict.fromkeys(texts)))}
     return tuple(position), np.fromiter(map(position.__getitem__, texts), np.intp, len(texts))

@@ -72,7 +72,8 @@ class Encoding:
 
     def codes(self, name: str, table: pd.DataFrame) -> np.ndarray:
         """Number each cell's level of a factor."""
-        found, codes = levels_and_codes(Sheet(table, "cell").filled(name, keeps_text=True), str)
+        column = Sheet(table, "cell").filled(name) if table[name].hasnans else table[name]
+        found, codes = levels_and_codes(column, str)
         places = pd.Index(self.factors[name]).get_indexer(found)
         if (places < 0).any():
             raise InputError(

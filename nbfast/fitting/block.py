@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nbfast._kernels import matrices
-from nbfast.core.runner import Runner, split_evenly
+from nbfast.core.runner import Result, Runner, split_evenly
 from nbfast.data.compressed import Compressed
 from nbfast.fitting.strata import Strata
-
-Result = TypeVar("Result")
 
 MIN_MU = 0.5  # DESeq2's default
 # A block takes about 0.05 s through a stage. It is still several genes for each of a few threads' lanes
@@ -47,16 +45,13 @@ class Block:
             self.min_mu,
         )
 
-    def with_weights(self, weights: np.ndarray | None) -> Block:
-        return replace(self, weights=weights)
-
     def with_relative_weights(self) -> Block:
         """Scale each gene's weights to a maximum of 1, as DESeq2's fits do. Only zeros become ones."""
         if self.weights is None:
             return self
         largest = self.weights.max(axis=1, keepdims=True)
-        return self.with_weights(
-            np.divide(self.weights, largest, out=np.ones_like(self.weights), where=largest > 0)
+        return replace(
+            self, weights=np.divide(self.weights, largest, out=np.ones_like(self.weights), where=largest > 0)
         )
 
 

@@ -102,7 +102,7 @@ def fit_coefficients(
     if full_rank:
         start, constant = least_squares_start(block, alpha, strata, threads)
     else:
-        start, constant = intercept_start(block.with_weights(None), strata, threads), None
+        start, constant = intercept_start(replace(block, weights=None), strata, threads), None
     beta = start.copy()
     converged, _ = run_irls(block, alpha, beta, strata, method, threads, constant)
     fell_back = ~converged

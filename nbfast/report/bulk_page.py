@@ -49,23 +49,16 @@ def bulk_report(
     notes: Iterable[str] = (),
     transformed: pd.DataFrame | None = None,
 ) -> str:
-    """Write a fit and its results as one HTML page that needs no other file and no network.
+    """Give a fit and its results as the text of one HTML page, to save as UTF-8. It stands alone.
 
     Parameters
     ----------
-    fit
-        The result of `deseq`.
     tables
         A table from `fit.results` for each contrast.
     notes
         Messages to show near the top, such as choices made while reading the files.
     transformed
         The table from `fit.vst()`, if it is already there.
-
-    Returns
-    -------
-    str
-        The page. Save it as UTF-8.
     """
     tables = [tables] if isinstance(tables, pd.DataFrame) else list(tables)
     base_mean = fit.base_mean

@@ -83,7 +83,7 @@ def cell_report(
     variable: Genes | None = None,
     subset: bool = False,
 ) -> str:
-    """Write quality control, a model or both as one HTML page that needs no other file and no network.
+    """Give quality control, a model or both as the text of one HTML page, to save as UTF-8. It stands alone.
 
     Parameters
     ----------
@@ -98,11 +98,6 @@ def cell_report(
         default ``model.variable_genes()``.
     subset
         Whether you kept the residuals of those genes alone.
-
-    Returns
-    -------
-    str
-        The page. Save it as UTF-8.
     """
     if qc is None and model is None:
         raise InputError("cell_report has nothing to show. Give qc, model or both.")

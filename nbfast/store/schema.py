@@ -17,7 +17,7 @@ class Array(NamedTuple):
     """Axes of one name have one length. An array of positions says which axis they are on."""
 
     dtype: type
-    axes: tuple[str | int, ...]
+    axes: tuple[str, ...]
     is_optional: bool = False
     positions_on: str | None = None
 
@@ -32,11 +32,9 @@ SETTINGS = {
         *("n_theta_given", "genes", "regressors", "regressed_levels", "stored"),
     ),
 }
+_NUMBERS_BY_GENE = "base_mean", "gene_wise", "trend", "alpha", "likelihood_ratio", "max_cooks"
 ESTIMATES = {
-    **dict.fromkeys(
-        ("base_mean", "gene_wise", "trend", "alpha", "likelihood_ratio", "max_cooks"),
-        Array(np.float64, ("fitted",)),
-    ),
+    **dict.fromkeys(_NUMBERS_BY_GENE, Array(np.float64, ("fitted",))),
     **dict.fromkeys(("fell_back", "converged"), Array(np.bool_, ("fitted",))),
     "beta": Array(np.float64, ("fitted", "coefficients")),
 }
@@ -60,7 +58,7 @@ ARRAYS = {
         "mean": Array(np.float64, ("numeric",)),
         "scale": Array(np.float64, ("numeric", "numeric")),
         "beta": Array(np.float64, ("genes", "coefficients")),
-        "log_moments": Array(np.float64, ("genes", 2)),
+        "log_moments": Array(np.float64, ("genes", "two")),
         "depth": Array(np.int64, ("columns",)),
         "regressed_mean": Array(np.float64, ("regressed_numeric",), True),
         "regressed_scale": Array(np.float64, ("regressed_numeric", "regressed_numeric"), True),
@@ -88,8 +86,7 @@ class Saved:
 
     def checked(self, **known: int) -> dict[str, Any]:
         """Give the arrays, checked because kernels will index them. `known` has the lengths of some axes."""
-        lengths: dict[Any, int] = {2: 2, "genes": len(self.labels.genes), "columns": len(self.labels.columns)}
-        lengths |= known
+        lengths = {"two": 2, "genes": len(self.labels.genes), "columns": len(self.labels.columns), **known}
         for name, (dtype, axes, is_optional, positions_on) in ARRAYS[self.kind].items():
             if is_optional and name not in self.arrays:
                 continue

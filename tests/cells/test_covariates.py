@@ -129,11 +129,17 @@ def test_a_formula_is_the_sum_of_its_variables(use):
         ("~ C(well) * x", "a sum of variables"),
         ("~ 0 + x", "with an intercept"),
         ("~ x + offset(x)", "a sum of variables"),
-        ("~ scale(x)", "for new cells"),
-        ("~ ns(x, 3)", "for new cells"),
+        ("~ scale(x)", "differ for new cells"),
+        ("~ ns(x, 3)", "differ for new cells"),
         ("~ log(nothing)", "names 'nothing'"),
     ],
 )
 def test_formulas_that_cells_cannot_have(formula, message):
     with pytest.raises(InputError, match=message):
         nbfast.sctransform(with_column(LANES), regressors=formula)
+
+
+def test_as_many_new_cells_as_the_formula_has_terms():
+    adata = with_column(LANES)
+    model = nbfast.sctransform(adata, regressors="~ C(well) + exp(x)")
+    np.testing.assert_array_equal(model.residuals(adata[:2]), model.residuals()[:2])

@@ -90,7 +90,7 @@ def test_columns_and_the_cell_cycle_are_regressed_out(run, refused, cells, sourc
     monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_LAZY_CHUNK", 3000)
     write_dge(cells, "cells.dge.txt")
     table = pd.DataFrame({"lane": np.arange(cells.n_obs) % 3}, cells.obs_names.rename("barcode"))
-    table.assign(reads=1000).to_csv("lanes.csv")
+    table.to_csv("lanes.csv")
     line = f"{NORMALIZE} --metrics lanes.csv --cell-cycle --subset --n-top-genes 50".replace(
         "cells.h5ad", source
     )

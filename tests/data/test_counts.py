@@ -6,6 +6,7 @@ import scipy.sparse as sp
 
 from nbfast import InputError
 from nbfast.data.compressed import to_compressed
+from nbfast.data.labels import find_names
 from nbfast.data.views import view_counts
 
 FRAME = pd.DataFrame(np.arange(12).reshape(4, 3), list("ghij"), list("abc"))
@@ -109,9 +110,9 @@ def test_damaged_anndata(damage):
 
 def test_find_genes():
     labels = read(FRAME.set_axis(list("ghgj")))[1]
-    assert labels.find_genes(["j", "g"], "genes").tolist() == [3, 0, 2]
-    assert labels.find_genes(pd.Series([True, False], ["h", "j"]), "genes").tolist() == [1]
-    assert labels.find_genes([False, False, True, True], "genes").tolist() == [2, 3]
+    assert find_names(labels.genes, ["j", "g"], "genes").tolist() == [3, 0, 2]
+    assert find_names(labels.genes, pd.Series([True, False], ["h", "j"]), "genes").tolist() == [1]
+    assert find_names(labels.genes, [False, False, True, True], "genes").tolist() == [2, 3]
 
 
 def test_match_genes():

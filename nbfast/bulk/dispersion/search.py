@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ def _gene_wise(block: Block, strata: Strata, mean_inverse_factor: float, threads
         beta = fit_coefficients(block, start, strata, main_method(strata, MIN_MU), True, threads).beta
     block = block.with_relative_weights()
     if block.weights is not None:
-        block = block.with_weights(np.maximum(block.weights, MIN_WEIGHT))
+        block = replace(block, weights=np.maximum(block.weights, MIN_WEIGHT))
 
     no_prior = np.zeros(len(block))
     t, first, last, n_trials = _search(block, strata, beta, np.log(start), no_prior, 0.0, threads)

@@ -54,7 +54,7 @@ def fit_rlog(
     def fit_free(
         block: Block, alpha: np.ndarray, places: np.ndarray, strata: Strata, threads: int
     ) -> np.ndarray:
-        beta = intercept_start(block.with_weights(None), strata, threads)
+        beta = intercept_start(replace(block, weights=None), strata, threads)
         _settle(block.with_relative_weights(), alpha, beta, strata, method, threads)
         values_out[places] = (beta[:, :1] + beta[:, 1:]) / LN2
         return beta[:, 0].copy()

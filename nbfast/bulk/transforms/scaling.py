@@ -12,11 +12,12 @@ from nbfast.bulk.given import positive_by_gene
 from nbfast.bulk.normalization import choose_reference, sample_sizes, sample_totals, unit_geometric_mean
 from nbfast.core.errors import InputError, check_flags
 from nbfast.core.runner import Runner
+from nbfast.data.labels import find_names
 
 
 def normalized_counts(experiment: Experiment, genes: Any, runner: Runner) -> pd.DataFrame:
     if genes is not None:
-        rows = experiment.labels.find_genes(genes, "genes")
+        rows = find_names(experiment.labels.genes, genes, "genes")
         rising, places = np.unique(rows, return_inverse=True)
         block = experiment.data.block(rising)
         return experiment.labels.frame((block.counts / block.factors)[places], experiment.labels.genes[rows])
