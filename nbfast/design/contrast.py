@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nbfast.core.errors import InputError, counted, listed, named
+from nbfast.core.errors import InputError, counted, either, listed, named
 from nbfast.data.id_spellings import r_name
 from nbfast.design.conditions import At, level_difference
 from nbfast.design.design import Design
@@ -55,9 +55,8 @@ def resolve_contrast(
     compared: np.ndarray | None
     if at:
         if not by_levels:
-            raise InputError(
-                f"{named('at')} is for two levels. Give the contrast as (factor, level, baseline)."
-            )
+            remedy = either("Give the contrast as (factor, level, baseline)", "Name them with --contrast")
+            raise InputError(f"{named('at')} is for two levels. {remedy}.")
         factor, above, below = _find_levels(design, *contrast)
         vector, where = level_difference(design, factor, (above, below), at, samples)
         levels, compared = (

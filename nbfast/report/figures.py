@@ -27,6 +27,7 @@ STYLE: dict[Any, Any] = {
 }
 # For a plot whose labels are ours: measuring them for a layout would double the time to draw it.
 MARGINS = {"left": 0.125, "right": 0.975, "bottom": 0.115, "top": 0.93}
+LINE_HEIGHT = 0.04  # of a label, as a share of the figure
 # matplotlib has one style for the process. Two threads that overlap in borrowing it would not give it back.
 _DRAWING = threading.Lock()
 
@@ -62,8 +63,10 @@ def simple_picture(heading: str, caption: str, plot: Callable[..., object], data
 
     def draw(figure: Figure) -> None:
         figure.set_layout_engine(None)
-        ax = figure.subplots(gridspec_kw=MARGINS)
+        figure.subplots_adjust(**MARGINS)
+        ax = figure.subplots()
         plot(data, ax=ax)
         ax.set_title("", loc="left")
+        figure.subplots_adjust(bottom=MARGINS["bottom"] + LINE_HEIGHT * ax.get_xlabel().count("\n"))
 
     return picture(heading, caption, draw)

@@ -7,6 +7,7 @@ from report_page import Page
 import nbfast
 from nbfast import InputError
 from nbfast.report import bulk_report
+from nbfast.report.figures import simple_picture
 
 
 def report(fit, **options):
@@ -82,3 +83,9 @@ def test_tables_of_another_fit_are_refused():
         bulk_report(fit, [fit.results().sort_values("padj")])
     with pytest.raises(InputError, match="this fit's samples"):
         bulk_report(fit, [], transformed=fit.vst().iloc[:, :3])
+
+
+def test_a_label_of_two_lines_stays_inside_its_picture():
+    drawn = []
+    simple_picture("", "", lambda label, ax: drawn.append(ax.set_xlabel(label)), "log2 fold change\nB vs A")
+    assert drawn[0].get_window_extent().y0 >= 0
