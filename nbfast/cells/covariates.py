@@ -34,6 +34,8 @@ class Terms(list[str]):
 
 def gather(cells: Counts, given: Any, argument: str) -> tuple[pd.DataFrame, list[str]]:
     """Return the regressors that are known now, and the names of those to be derived from the counts."""
+    if given is None:
+        return pd.DataFrame(index=cells.labels.columns), []
     given, derived = terms_of(given, cells.obs), []
     if isinstance(given, Terms):
         derived = [name for name in given if name in DERIVED and name not in cells.obs]

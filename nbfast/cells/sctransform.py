@@ -85,7 +85,7 @@ def sctransform(
     runner = Runner.of(threads, progress, client, cells.is_stored)
     known, derived = gather(cells, latent_var, "latent_var")
     unwanted, unwanted_derived = gather(cells, regressors, "regressors")
-    batches = known[[]] if batch is None else read_groups(cells.obs, batch, "batch")
+    batches = pd.DataFrame(index=known.index) if batch is None else read_groups(cells.obs, batch, "batch")
     derived = list(dict.fromkeys([DEPTH, *derived]))
 
     with cells.by_gene(runner) as genes:

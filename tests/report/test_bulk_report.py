@@ -88,4 +88,5 @@ def test_tables_of_another_fit_are_refused():
 def test_a_label_of_two_lines_stays_inside_its_picture():
     drawn = []
     simple_picture("", "", lambda label, ax: drawn.append(ax.set_xlabel(label)), "log2 fold change\nB vs A")
+    drawn[0].figure.draw_without_rendering()
     assert drawn[0].get_window_extent().y0 >= 0
