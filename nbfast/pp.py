@@ -14,7 +14,7 @@ import pandas as pd
 
 import nbfast
 from nbfast.cells.model import SCTRANSFORM_GENES, CellModel
-from nbfast.cells.state import check_n_variable
+from nbfast.cells.model_state import check_n_variable
 from nbfast.cells.writing import variable_gene_columns
 from nbfast.core.arguments import ByCell, Paths, TableLike
 from nbfast.core.errors import InputError

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from nbfast.bulk.experiment import prepare
 from nbfast.bulk.fit import DeseqFit
+from nbfast.bulk.fit_state import Settings
 from nbfast.bulk.outliers import MIN_REPLICATES
-from nbfast.bulk.state import Settings
 from nbfast.bulk.steps import fit_experiment
 from nbfast.core.arguments import (
     Cluster,

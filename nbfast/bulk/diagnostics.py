@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from nbfast.bulk.dispersion.search import final_dispersions, gene_wise_dispersions
+from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.outliers import cooks_distances
-from nbfast.bulk.state import FitState
 from nbfast.core.runner import Runner
 from nbfast.fitting.block import Block
 from nbfast.fitting.coefficients import fit_coefficients, main_method

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from nbfast.bulk.estimates import Effects
+from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.shrinkage.normal_prior import Shrunken
-from nbfast.bulk.state import FitState
 from nbfast.core.runner import Runner
 from nbfast.design.contrast import Contrast
 from nbfast.fitting.block import Block, BulkCounts, dense_rows

@@ -14,11 +14,11 @@ from nbfast.bulk.dispersion.prior import DispersionPrior
 from nbfast.bulk.dispersion.trend import Trend
 from nbfast.bulk.effects import contrast_effects
 from nbfast.bulk.experiment import Experiment
+from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.hypotheses import Request
 from nbfast.bulk.refit import refitted
 from nbfast.bulk.results import results_table
 from nbfast.bulk.saved_fit import save_fit
-from nbfast.bulk.state import FitState
 from nbfast.bulk.summary import describe_fit
 from nbfast.bulk.transforms import scaling
 from nbfast.bulk.transforms.stabilize import new_samples, regularized, stabilized, trend_and_means

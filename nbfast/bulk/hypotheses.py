@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 
 from nbfast.bulk.estimates import Effects
-from nbfast.bulk.state import FitState
+from nbfast.bulk.fit_state import FitState
 from nbfast.core.arguments import Alternative, Shrinkage, TestName
 from nbfast.core.errors import InputError, check_choice, check_flags, check_number, either, named
 from nbfast.design.contrast import Contrast

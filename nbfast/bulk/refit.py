@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from nbfast.bulk.experiment import Experiment
+from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.given import offset_factors
 from nbfast.bulk.normalization import count_detected, estimate_factors
-from nbfast.bulk.state import FitState
 from nbfast.bulk.steps import fit_experiment
 from nbfast.core.errors import InputError
 from nbfast.core.runner import Runner

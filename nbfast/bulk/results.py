@@ -9,12 +9,12 @@ import pandas as pd
 
 from nbfast.bulk.effects import combined, contrast_effects
 from nbfast.bulk.estimates import Effects
+from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.hypotheses import TESTS, Request
 from nbfast.bulk.outliers import MIN_REPLICATES, default_cutoff
 from nbfast.bulk.shrinkage.apeglm import apeglm
 from nbfast.bulk.shrinkage.ashr import ashr
 from nbfast.bulk.shrinkage.normal_prior import Shrunken, fit_with_prior, match_prior
-from nbfast.bulk.state import FitState
 from nbfast.core.errors import InputError, check_number, named
 from nbfast.core.runner import Runner
 from nbfast.design.contrast import Contrast

@@ -10,9 +10,9 @@ from nbfast.bulk.dispersion.prior import DispersionPrior
 from nbfast.bulk.dispersion.trend import Trend
 from nbfast.bulk.estimates import Estimates
 from nbfast.bulk.experiment import Experiment
+from nbfast.bulk.fit_state import FitState, Settings
 from nbfast.bulk.normalization import count_detected
 from nbfast.bulk.shrinkage.normal_prior import NormalPrior, Shrunken
-from nbfast.bulk.state import FitState, Settings
 from nbfast.core.arguments import PathLike
 from nbfast.design.expanded import expand_design
 from nbfast.fitting.block import BulkCounts, Replacements

@@ -9,9 +9,9 @@ from nbfast.bulk.dispersion.search import gene_wise_dispersions
 from nbfast.bulk.dispersion.trend import fit_trend
 from nbfast.bulk.estimates import Problem, fit_genes, refit_outliers
 from nbfast.bulk.experiment import Experiment
+from nbfast.bulk.fit_state import FitState, Settings
 from nbfast.bulk.outliers import OutlierRules
 from nbfast.bulk.shrinkage.normal_prior import fit_with_prior, match_prior
-from nbfast.bulk.state import FitState, Settings
 from nbfast.bulk.usable import usable_genes
 from nbfast.core.errors import InputError, either
 from nbfast.core.runner import Runner

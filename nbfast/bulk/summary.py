@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nbfast.bulk.dispersion.trend import Trend
-from nbfast.bulk.state import FitState
+from nbfast.bulk.fit_state import FitState
 from nbfast.core.errors import counted
 from nbfast.fitting.block import MIN_MU
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.cells.model import CellModel
-from nbfast.cells.state import STATUSES, ModelState, Parameters
+from nbfast.cells.model_state import STATUSES, ModelState, Parameters
 from nbfast.core.errors import InputError, check_number, counted, either
 from nbfast.data.compressed import Compressed
 from nbfast.data.counts import Counts

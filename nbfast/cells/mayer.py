@@ -10,8 +10,8 @@ import pandas as pd
 from nbfast.cells.assemble import OwnFit, finished_model, genes_to_model, poisson_and_theta
 from nbfast.cells.covariates import derive, gather, side_by_side
 from nbfast.cells.model import CellModel
+from nbfast.cells.model_state import Parameters
 from nbfast.cells.residuals import scaled_logs
-from nbfast.cells.state import Parameters
 from nbfast.cells.theta import theta_by_gene
 from nbfast.core.arguments import ByCell, Cluster, CountsLike, Numbers
 from nbfast.core.errors import InputError, check_number, counted, log, named

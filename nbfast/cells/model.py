@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
+from nbfast.cells.model_state import ModelState
 from nbfast.cells.new_cells import new_regressors, new_rows
 from nbfast.cells.residuals import corrected_counts, dense_residuals, lazy_residuals
 from nbfast.cells.saved_model import save_model
-from nbfast.cells.state import ModelState
 from nbfast.core.arguments import ByCell, CountsLike, Genes, PathLike
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.resources import check_dense_size

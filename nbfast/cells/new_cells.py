@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.cells.covariates import Terms, derive, read_regressors, side_by_side, variable_of
-from nbfast.cells.state import ModelState
+from nbfast.cells.model_state import ModelState
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.runner import Runner
 from nbfast.data.cell_tables import default_names

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from nbfast.cells.model_state import ModelState, Parameters
 from nbfast.cells.regress_out import RegressedOut
-from nbfast.cells.state import ModelState, Parameters
 from nbfast.core.arguments import PathLike
 from nbfast.core.errors import InputError
 from nbfast.data.compressed import Compressed

@@ -13,10 +13,10 @@ from nbfast.cells.assemble import OwnFit, finished_model, genes_to_model, poisso
 from nbfast.cells.covariates import derive, gather, read_groups, side_by_side
 from nbfast.cells.gamma_poisson import fit_gamma_poisson
 from nbfast.cells.model import CellModel
+from nbfast.cells.model_state import Parameters
 from nbfast.cells.regress_out import RegressedOut, design_of, least_squares
 from nbfast.cells.regularize import are_rare, regularize
 from nbfast.cells.residuals import Recipe
-from nbfast.cells.state import Parameters
 from nbfast.core.arguments import ByCell, Cluster, CountsLike, Flavor
 from nbfast.core.errors import InputError, check_choice
 from nbfast.core.runner import Runner
