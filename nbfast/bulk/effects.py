@@ -104,11 +104,8 @@ def _refit_runaways(
 ) -> Effects:
     runaway = ~_is_estimable(block, strata, contrast, threads)
     if runaway.any():
-        block, alpha, method = (
-            block[runaway].with_relative_weights(),
-            alpha[runaway],
-            main_method(strata, block.min_mu),
-        )
+        block, alpha = block[runaway].with_relative_weights(), alpha[runaway]
+        method = main_method(strata, block.min_mu)
         beta, _ = least_squares_start(block, alpha, strata, threads)
         settled, _ = run_irls(block, alpha, beta, strata, Method(method.ridge, min_mu=block.min_mu), threads)
         effects = _effects(block, beta, alpha, settled, strata, method, contrast, threads)

@@ -18,7 +18,6 @@ from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.hypotheses import Request
 from nbfast.bulk.refit import refitted
 from nbfast.bulk.results import results_table
-from nbfast.bulk.saved_fit import save_fit
 from nbfast.bulk.summary import describe_fit
 from nbfast.bulk.transforms import scaling
 from nbfast.bulk.transforms.stabilize import new_samples, regularized, stabilized, trend_and_means
@@ -274,6 +273,8 @@ class DeseqFit:
 
     def save(self, path: PathLike) -> None:
         """Write the fit to an h5ad file that `nbfast.load` reads."""
+        from nbfast.bulk.saved_fit import save_fit
+
         save_fit(self.state, path)
 
     def __repr__(self) -> str:

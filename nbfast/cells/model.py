@@ -12,7 +12,6 @@ from numpy.typing import DTypeLike
 from nbfast.cells.model_state import ModelState
 from nbfast.cells.new_cells import new_regressors, new_rows
 from nbfast.cells.residuals import corrected_counts, dense_residuals, lazy_residuals
-from nbfast.cells.saved_model import save_model
 from nbfast.core.arguments import ByCell, CountsLike, Genes, PathLike
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.resources import check_dense_size
@@ -204,6 +203,8 @@ class CellModel:
 
         Counts that were in memory are saved with it. For counts in a file it records where they are.
         """
+        from nbfast.cells.saved_model import save_model
+
         save_model(self.state, path)
 
     def __repr__(self) -> str:

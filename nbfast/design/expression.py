@@ -65,10 +65,6 @@ class Expression:
         return self.columns[0] if self.arithmetic is None else self.text
 
     @property
-    def width(self) -> int:
-        return self.curve.width if self.curve else 1
-
-    @property
     def depends_on_all_rows(self) -> bool:
         calls = [node.func for node in ast.walk(self.arithmetic or ast.Pass()) if isinstance(node, ast.Call)]
         return self.curve is not None or any(ast.unparse(call) in _STANDARDIZERS for call in calls)

@@ -38,9 +38,8 @@ def could_be_groups(name: str, values: np.ndarray, unit: str) -> bool:
     distinct, sizes = np.unique(values, return_counts=True)
     if len(distinct) < MIN_AMBIGUOUS_VALUES or sizes.max() == 1:
         return False
-    if (
-        unit == "cell"
-    ):  # In enough cells every count of genes or reads repeats, as the number of a group does.
+    # In enough cells every count of genes or reads repeats, as the number of a group does.
+    if unit == "cell":
         is_tally = len(distinct) > MANY_VALUES and distinct[0] not in (0, 1) and not names_groups(name)
         if is_tally or _TALLIES.search(folded(name)):
             return False

@@ -12,7 +12,6 @@ from nbfast.data.counts import Counts
 from nbfast.data.labels import Labels
 from nbfast.data.views import is_anndata, view_counts
 from nbfast.io.formats.anndata_files import open_stored
-from nbfast.io.read_counts import read_counts
 
 
 def is_path(source: Any) -> bool:
@@ -44,6 +43,8 @@ def open_counts(
         if stored is not None:
             return stored if unit == "cell" else stored.in_memory()
     if is_path(counts):
+        from nbfast.io.read_counts import read_counts
+
         counts = read_counts(counts, samples=table if isinstance(table, pd.DataFrame) else None)
     if like is not None and gene_axis is None and not is_anndata(counts):
         gene_axis = _gene_axis_like(counts, like)

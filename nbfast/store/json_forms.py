@@ -77,7 +77,7 @@ def pack_design(design: Design) -> str:
 
 
 def unpack_design(text: str, n_samples: int) -> Design:
-    """Rebuild a design, with every check that a new one gets."""
+    """Rebuild a design, and check its rank as for a new one."""
     packed = json.loads(text)
     if "matrix" in packed:
         return from_matrix(np.array(packed["matrix"], np.float64).reshape(n_samples, -1), packed["names"])

@@ -12,7 +12,6 @@ from nbfast.fitting.coefficients import WIDE_PRIOR_VARIANCE
 # DESeq2 matches the 0.95 quantile of absolute values to the normal's 0.975 quantile.
 QUANTILE = 0.95
 NORMAL_QUANTILE = 1.959963984540054
-# DESeq2's variance for a coefficient that is not to be shrunk.
 
 # The leading bits of a positive float rise with it. Its exponent and 4 more bits give bins about 4% wide.
 DROPPED_BITS = 48
