@@ -14,6 +14,7 @@ from nbfast.bulk.fit_state import FitState, Settings
 from nbfast.bulk.normalization import count_detected
 from nbfast.bulk.shrinkage.normal_prior import NormalPrior, Shrunken
 from nbfast.core.arguments import PathLike
+from nbfast.data.compressed import MAX_BULK_COUNT
 from nbfast.design.expanded import expand_design
 from nbfast.fitting.block import BulkCounts, Replacements
 from nbfast.fitting.strata import Basis, Strata
@@ -60,9 +61,11 @@ def save_fit(fit: FitState, path: PathLike) -> None:
 def restore_fit(saved: Saved) -> FitState:
     settings, labels, counts = saved.settings, saved.labels, saved.counts
     design = unpack_design(settings["design"], len(labels.columns))
-    arrays = saved.checked(coefficients=len(design.names), expanded=len(design.names) + len(design.factors))
+    n = len(design.names)
+    arrays = saved.checked(coefficients=n, expanded=n + len(design.factors), counts=MAX_BULK_COUNT + 1)
     rows, basis, shrunken = arrays["rows"], Basis.of(design.matrix), None
-    if counts is None or len(arrays["factors"]) not in (1, len(labels.genes)) or (np.diff(rows) <= 0).any():
+    are_rising = len(rows) > 0 and (np.diff(rows) > 0).all()
+    if counts is None or len(arrays["factors"]) not in (1, len(labels.genes)) or not are_rising:
         raise ValueError("the size factors or the fitted genes do not match the counts")
     data = replaced = BulkCounts(counts, arrays["factors"], arrays["weights"], min_mu=settings["min_mu"])
     if arrays["replaced_row"] is not None:

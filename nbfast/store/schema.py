@@ -49,7 +49,7 @@ ARRAYS = {
         "trend_parameters": Array(np.float64, ("parameters",)),
         "replaced_row": Array(np.int64, ("replaced",), True, "genes"),
         "replaced_sample": Array(np.int64, ("replaced",), True, "columns"),
-        "replaced_value": Array(np.int64, ("replaced",), True),
+        "replaced_value": Array(np.int64, ("replaced",), True, "counts"),
         "prior_variance": Array(np.float64, ("expanded",), True),
         "prior_beta": Array(np.float64, ("fitted", "expanded"), True),
         "prior_converged": Array(np.bool_, ("fitted",), True),

@@ -140,3 +140,14 @@ def test_arrays_that_break_the_schema_are_refused_despite_a_good_checksum(path, 
 
 def test_every_older_format_has_a_migration():
     assert list(MIGRATIONS) == list(range(1, FORMAT_VERSION))
+
+
+def test_a_negative_replacement_is_refused(tmp_path):
+    (counts, samples), path = simulate("ABC", 7), tmp_path / "fit.h5ad"
+    counts.iloc[3, 0] = 100_000
+    nbfast.deseq(counts, samples, "~ group").save(path)
+    with open_saved(path) as saved:
+        saved.arrays["replaced_value"][0] = -1
+    write_saved(path, saved, pd.DataFrame(index=saved.labels.genes))
+    with pytest.raises(InputError, match="replaced_value is out of range"):
+        nbfast.load(path)

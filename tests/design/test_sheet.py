@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from design_sheet import sheet
 
+import nbfast
 from nbfast import InputError
 from nbfast.design.build import build_design
 
@@ -118,3 +119,9 @@ def test_bad_references(reference, message):
 def test_repeated_columns():
     with pytest.raises(InputError, match="2 columns named 'batch'"):
         build_design("~ batch", sheet()[["batch", "batch"]])
+
+
+def test_repeated_samples():
+    samples = sheet().rename(index={"s2": "s1"})
+    with pytest.raises(InputError, match="sample in the counts is named 's1'"):
+        nbfast.deseq(pd.DataFrame(1, ["g"], samples.index), samples, "~ batch")

@@ -190,3 +190,10 @@ def test_a_file_open_for_writing_elsewhere_is_locked(name, use, adata, tmp_path)
         with pytest.raises(InputError, match=f"{name} is locked: another program") as caught:
             use(path)
     assert "damaged" not in str(caught.value)
+
+
+def test_a_file_of_only_tallies_is_refused(tmp_path):
+    var = pd.DataFrame(index=["__no_feature", "__ambiguous"])
+    anndata.AnnData(np.ones((4, 2), np.int32), var=var).write_h5ad(tmp_path / "a.h5ad")
+    with pytest.raises(nbfast.InputError, match="have 0 genes"):
+        nbfast.sctransform(tmp_path / "a.h5ad")

@@ -94,7 +94,10 @@ def open_stored(source: Any, unit: str, layer: str | None) -> Counts | None:
     path = existing(source).resolve()
     counts = _open_file(path, unit, layer, rounds=isinstance(source, Rounding))
     genes = _real_genes(counts.labels.genes, Notes())
-    return counts if genes is None else counts.of_genes(genes)
+    if genes is None:
+        return counts
+    checked_labels(counts.labels.genes[genes], counts.labels.columns, unit, genes_in_rows=False)
+    return counts.of_genes(genes)
 
 
 def read_annotations(path: Path, of_raw: bool = False) -> tuple[pd.DataFrame, pd.DataFrame]:
