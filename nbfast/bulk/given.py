@@ -10,7 +10,7 @@ import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.data.compressed import is_sparse
-from nbfast.data.count_table import aligned
+from nbfast.data.count_table import aligned_lengths
 from nbfast.data.join import join_rows
 from nbfast.data.labels import Labels, line_up
 
@@ -32,7 +32,7 @@ def read_lengths(lengths: pd.DataFrame | None, labels: Labels) -> np.ndarray | N
     """Take the lengths that came with the counts, which must still cover all of them."""
     if lengths is None:
         return None
-    table = aligned(aligned(lengths, labels.genes), labels.columns, 1)
+    table = aligned_lengths(lengths, labels.genes, labels.columns)
     is_lost = table.isna().to_numpy()
     if is_lost.any():
         is_whole = is_lost.all(axis=0).any()

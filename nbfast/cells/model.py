@@ -18,6 +18,7 @@ from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
 from nbfast.data.compressed import Compressed
 from nbfast.data.counts import Counts
+from nbfast.data.labels import find_genes
 from nbfast.io.inputs import open_counts
 
 SCTRANSFORM_GENES = 3000  # Seurat's number of variable genes
@@ -140,7 +141,7 @@ class CellModel:
         if dtype not in ("float32", "float64", np.float32, np.float64, float):
             raise InputError(f"dtype is {dtype!r}. Use 'float32' or 'float64'.")
         dtype, runner = np.dtype(dtype), self._runner(threads)
-        chosen = np.arange(len(self.state.genes)) if genes is None else self.state.find_genes(genes)
+        chosen = np.arange(len(self.state.genes)) if genes is None else find_genes(self.state.genes, genes)
         cells, rows, table = self._inputs(
             counts, regressors, layer, chosen, list(self.state.regressors), runner
         )
@@ -193,7 +194,7 @@ class CellModel:
 
     def counts(self, genes: Genes) -> pd.DataFrame:
         """Give the fitted cells' raw counts of some genes, oriented as they came in."""
-        chosen, cells = self.state.find_genes(genes), self.state.fitted_cells()
+        chosen, cells = find_genes(self.state.genes, genes), self.state.fitted_cells()
         check_dense_size((len(chosen), len(self.state.depth)), 4, "Ask for fewer genes.")
         values = np.hstack(list(cells.map_cells(self._runner(None), "reading", _dense_rows, chosen)))
         return self.state.labels.frame(values, self.state.labels.genes[chosen])

@@ -12,11 +12,10 @@ import pandas as pd
 
 from nbfast.cells.regress_out import RegressedOut, design_of, least_squares
 from nbfast.cells.residuals import LinearPart, Recipe
-from nbfast.core.errors import InputError, check_number, listed
+from nbfast.core.errors import InputError, check_number
 from nbfast.core.runner import Runner
 from nbfast.data.counts import Counts
-from nbfast.data.headings import symbol_headings
-from nbfast.data.labels import Labels, find_names
+from nbfast.data.labels import Labels
 from nbfast.design.encoding import Encoding
 from nbfast.fitting.regressors import encode
 
@@ -57,20 +56,6 @@ class ModelState:
                 "regresses anything out, leave clip at its default."
             )
         return self.counts
-
-    def find_genes(self, wanted: Any) -> np.ndarray:
-        """Find rows by a mask, or by ids, for which symbols may stand."""
-        names, ids = pd.Index([wanted] if np.isscalar(wanted) else wanted), self.labels.genes
-        if names.dtype.kind != "O":
-            return find_names(self.labels.genes, wanted, "genes")
-        for heading in symbol_headings(self.genes.columns):
-            symbols = self.genes[heading][self.genes[heading].isin(names[~names.isin(ids)])].dropna()
-            if not symbols.is_unique:
-                shared = symbols[symbols == symbols[symbols.duplicated()].iloc[0]]
-                raise InputError(f"{shared.iloc[0]!r} names several genes: {listed(shared.index)}. Use one.")
-            id_of = dict(zip(symbols, symbols.index, strict=True))
-            names = pd.Index([id_of.get(name, name) for name in names]) if id_of else names
-        return find_names(self.labels.genes, names, "genes")
 
     def variable_rows(self, n: int | None) -> np.ndarray:
         check_n_variable(n)

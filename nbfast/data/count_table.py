@@ -101,10 +101,13 @@ def aligned(table: pd.DataFrame, labels: pd.Index, axis: int = 0) -> pd.DataFram
     return single.reindex(labels.to_flat_index(), axis=axis).set_axis(labels, axis=axis)
 
 
-def _own_lengths(part: Any, turn: slice) -> pd.DataFrame:
-    genes, samples = pd.DataFrame(part).axes[turn]
-    lengths = part.lengths if isinstance(part, CountTable) and part.lengths is not None else _NO_LENGTHS
+def aligned_lengths(lengths: pd.DataFrame, genes: pd.Index, samples: pd.Index) -> pd.DataFrame:
     return aligned(aligned(lengths, genes), samples, 1).astype(float)
+
+
+def _own_lengths(part: Any, turn: slice) -> pd.DataFrame:
+    lengths = part.lengths if isinstance(part, CountTable) and part.lengths is not None else _NO_LENGTHS
+    return aligned_lengths(lengths, *pd.DataFrame(part).axes[turn])
 
 
 def _relabelled(table: pd.DataFrame | None, old: pd.Index, new: pd.Index, axis: int) -> pd.DataFrame | None:

@@ -46,7 +46,7 @@ def match_spellings(ids: Sequence[str], names: Sequence[str]) -> np.ndarray:
 
 def _readings(ids: Sequence[str]) -> Iterator[list[Words]]:
     yield [_words(text) for text in ids]
-    if all(_FILE.search(text) and _WORD.search(text) for text in ids):
+    if ids and all(_FILE.search(text) and _WORD.search(text) for text in ids):
         yield [_words(text) for text in sample_names(ids)]
 
 

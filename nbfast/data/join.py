@@ -17,10 +17,9 @@ MOST_NAMED = 24  # samples in a note
 
 def named_in(table: pd.DataFrame, names: pd.Index) -> np.ndarray:
     """Mark the names for which a table has a row. If it has no ids for them, none is marked."""
-    ids, text = find_ids(table, names, ()), as_text(names)
-    return (
-        np.zeros(len(names), bool) if ids is None else text.isin(text.unique()[ids.places[ids.places >= 0]])
-    )
+    text = as_text(names)
+    ids = find_ids(table, distinct := text.unique(), ())
+    return text.isin([] if ids is None else distinct[ids.places[ids.places >= 0]])
 
 
 def join_rows(table: pd.DataFrame, names: pd.Index, *, what: str, unit: str) -> pd.DataFrame:
@@ -79,6 +78,8 @@ def join_sheet(
 
 def _paired(table: pd.DataFrame, names: pd.Index, what: str, unit: str, used: Used) -> Ids | None:
     """Find the table's ids, or return None if its rows are to be taken in order."""
+    if not len(table):
+        raise InputError(f"There are no rows in {what}. Check the filter that made it.")
     if is_row_numbers(names):
         _warn_if_reordered(table, what, unit)
         reason = f"The counts have no {unit} names"

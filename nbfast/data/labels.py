@@ -10,6 +10,7 @@ import pandas as pd
 
 from nbfast.core.errors import InputError, counted, either, listed
 from nbfast.data.compressed import MAX_BULK_COUNT, MAX_COUNT, NotACountError
+from nbfast.data.headings import symbol_headings
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +91,21 @@ def find_names(known: pd.Index, wanted: Any, argument: str, unit: str = "gene") 
             f"{listed(known[:3])}."
         )
     return rows
+
+
+def find_genes(genes: pd.DataFrame, wanted: Any, argument: str = "genes") -> np.ndarray:
+    """Find rows of a table of genes by a mask, or by ids, for which symbols may stand."""
+    names = pd.Index([wanted] if np.isscalar(wanted) else wanted)
+    if names.dtype.kind != "O":
+        return find_names(genes.index, wanted, argument)
+    for heading in symbol_headings(genes.columns):
+        symbols = genes[heading][genes[heading].isin(names[~names.isin(genes.index)])].dropna()
+        if not symbols.is_unique:
+            shared = symbols[symbols == symbols[symbols.duplicated()].iloc[0]]
+            raise InputError(f"{shared.iloc[0]!r} names several genes: {listed(shared.index)}. Use one.")
+        id_of = dict(zip(symbols, symbols.index, strict=True))
+        names = pd.Index([id_of.get(name, name) for name in names]) if id_of else names
+    return find_names(genes.index, names, argument)
 
 
 def line_up(found: pd.Index, wanted: pd.Index, what: str, unit: str) -> np.ndarray:

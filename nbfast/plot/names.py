@@ -10,6 +10,7 @@ import pandas as pd
 
 from nbfast.core.errors import InputError, listed
 from nbfast.data.headings import symbol_headings
+from nbfast.data.labels import find_genes
 from nbfast.plot.canvas import INK, plain
 
 if TYPE_CHECKING:
@@ -40,15 +41,9 @@ def gene_names(table: pd.DataFrame) -> list[str]:
 
 def find_gene(table: pd.DataFrame, gene: object) -> int:
     """Find the one row that has this id, or else this symbol."""
-    rows = np.flatnonzero(table.index == gene)
-    if not len(rows) and (found := symbols(table)) is not None:
-        rows = np.flatnonzero(found == gene)
+    rows = find_genes(table, [gene], "gene")
     if len(rows) > 1:
         raise InputError(f"{str(gene)!r} names several genes: {listed(table.index[rows])}. Use a unique id.")
-    if not len(rows):
-        raise InputError(
-            f"There is no gene {str(gene)!r}. The genes are named like {listed(table.index[:3])}."
-        )
     return int(rows[0])
 
 

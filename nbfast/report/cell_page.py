@@ -16,6 +16,7 @@ from nbfast.cells.model import CellModel
 from nbfast.cells.qc import limits_in_words
 from nbfast.core.arguments import Genes
 from nbfast.core.errors import InputError
+from nbfast.data.labels import find_genes
 from nbfast.plot import quality
 from nbfast.plot.canvas import panels
 from nbfast.plot.groups import levels_of
@@ -158,7 +159,7 @@ def _run_table(qc: pd.DataFrame) -> Table:
 def _normalization(model: CellModel, variable: Any, subset: bool) -> Normalization:
     genes, is_variable = model.genes, variable_mask(model)
     if variable is not None:
-        is_variable = np.isin(np.arange(len(genes)), model.state.find_genes(variable))
+        is_variable = np.isin(np.arange(len(genes)), find_genes(model.state.genes, variable))
     pictures = [
         simple_picture(
             "Variance and mean",

@@ -15,7 +15,7 @@ from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
 from nbfast.data.cell_tables import columns_for
 from nbfast.data.compressed import Compressed
-from nbfast.data.count_table import CountTable, aligned
+from nbfast.data.count_table import CountTable, aligned_lengths
 from nbfast.data.counts import N_CELLS, Counts
 from nbfast.data.join import join_rows
 from nbfast.io.inputs import open_counts
@@ -147,7 +147,7 @@ def _pooled_lengths(source: Counts, group: np.ndarray, summed: pd.DataFrame) -> 
     assert source.lengths is not None
     genes = source.labels.genes
     # A length that was lost stays missing, and stops a fit that needs it.
-    lengths = aligned(aligned(source.lengths, genes), source.labels.columns, 1).to_numpy(np.float64)
+    lengths = aligned_lengths(source.lengths, genes, source.labels.columns).to_numpy()
     members = np.eye(summed.shape[1])[group]
     abundance, plain = (source.values / lengths) @ members, lengths @ members / members.sum(axis=0)
     pooled = np.divide(summed.to_numpy(), abundance, out=plain, where=abundance > 0)

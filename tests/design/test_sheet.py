@@ -125,3 +125,8 @@ def test_repeated_samples():
     samples = sheet().rename(index={"s2": "s1"})
     with pytest.raises(InputError, match="sample in the counts is named 's1'"):
         nbfast.deseq(pd.DataFrame(1, ["g"], samples.index), samples, "~ batch")
+
+
+def test_a_sheet_without_rows():
+    with pytest.raises(InputError, match="no rows in the sample sheet"):
+        nbfast.deseq(pd.DataFrame(1, ["g"], sheet().index), sheet().iloc[:0], "~ batch")

@@ -166,7 +166,7 @@ def test_names_are_not_formulas():
 @pytest.mark.parametrize(
     ("draw", "message"),
     [
-        (lambda fit, ax: plot.gene_counts(fit, "nope", ax=ax), "no gene 'nope'"),
+        (lambda fit, ax: plot.gene_counts(fit, "nope", ax=ax), "not in the counts: 'nope'"),
         (lambda fit, ax: plot.gene_counts(fit, "g1", "nope", ax=ax), "column of the sample sheet: 'group'"),
         (lambda fit, ax: plot.pca(fit.vst(), "group", ax=ax), "no sample sheet"),
         (lambda fit, ax: plot.pca(fit, [1, 2], ax=ax), "2 values for 6 samples"),
