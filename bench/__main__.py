@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.harness import Bench
 from bench.page import DOCS, update_docs
 
-SUITES = ("speed", "interfaces", "scale", "agreement", "calibration", "clusters")
+SUITES = ("speed", "interfaces", "scale", "agreement", "calibration", "trust", "clusters")
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import nbfast
 
 SECTIONS = {
-    "Bulk": ["deseq", "DeseqFit", "Results", "Summary", "size_factors", "vst", "rlog"],
+    "Bulk": ["deseq", "DeseqFit", "Results", "Summary", "Check", "size_factors", "vst", "rlog"],
     "Single cells": [
         "cell_qc",
         "regularized_nb",

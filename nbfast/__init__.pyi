@@ -2,6 +2,7 @@
 from . import datasets as datasets
 from . import plot as plot
 from . import pp as pp
+from .bulk.checks.findings import Check as Check
 from .bulk.deseq import deseq as deseq
 from .bulk.dispersion.prior import DispersionPrior as DispersionPrior
 from .bulk.dispersion.trend import Trend as Trend

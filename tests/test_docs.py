@@ -11,9 +11,10 @@ import nbfast
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = ["bulk", "trust", "cells", "scale"]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/bulk.md", "docs/cells.md", "docs/scale.md"])
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WITH_EXAMPLES)])
 def test_examples_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)

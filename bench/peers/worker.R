@@ -78,6 +78,12 @@ transform <- function(inputs) function() {
 tasks <- list(
   deseq = function(inputs) function() ask(fit_bulk(inputs)),
   results = from_fit, shrink = from_fit, vst = transform, rlog = transform,
+  edger = function(inputs) function() {
+    design <- model.matrix(as.formula(job$design), inputs$table)
+    counts <- normLibSizes(DGEList(inputs$counts[rowMeans(inputs$counts) >= 1, ]))
+    padj <- p.adjust(glmQLFTest(glmQLFit(counts, design), tail(seq_len(ncol(design)), job$n_tested))$table$PValue, "BH")
+    list(table = data.frame(padj = padj[match(rownames(inputs$counts), rownames(counts))]))
+  },
   size_factors = function(inputs) function() as_vector(estimateSizeFactorsForMatrix(inputs$counts)),
   fpm = function(inputs) { dds <- estimateSizeFactors(data_set(inputs)); function() as_matrix(fpm(dds)) },
   mayer = function(inputs) {
@@ -120,7 +126,7 @@ measured <- function(work) {
   c(result, seconds = as.numeric(Sys.time() - started, units = "secs"), peak_mb = memory_mb("VmHWM") - before)
 }
 
-package <- if (!is.null(job$design)) "DESeq2" else if (!is.null(job$flavor)) "sctransform" else "MASS"
+package <- if (job$task == "edger") "edgeR" else if (!is.null(job$design)) "DESeq2" else if (!is.null(job$flavor)) "sctransform" else "MASS"
 version <- c(paste("R", getRversion()), need(package), if (identical(job$shrink, "ashr")) need("ashr"),
              if (identical(job$flavor, "v2")) need("glmGamPoi"))
 inputs <- read_inputs()

@@ -2,6 +2,7 @@
 from numpy import ndarray
 
 n_lanes: int
+strip_width: int
 
 def special_functions(y: ndarray, r: ndarray, values_out: ndarray) -> None: ...
 def moment_estimates(
@@ -124,3 +125,23 @@ def running_median(
     ranks: ndarray, by_rank: ndarray, weights: ndarray, width: int, medians_out: ndarray
 ) -> None: ...
 def stabilize(values: ndarray, a: float, b: float) -> None: ...
+def null_residuals(
+    block: object,
+    strata: object,
+    beta: ndarray,
+    alpha: ndarray,
+    by_score: ndarray,
+    scales: ndarray,
+    residuals_out: ndarray,
+    threads: int,
+) -> None: ...
+def tally_statistics(
+    residuals: ndarray,
+    pools: ndarray,
+    strips: ndarray,
+    n_arrangements: int,
+    scale: float,
+    first_out: ndarray,
+    tallies_out: ndarray,
+    threads: int,
+) -> None: ...

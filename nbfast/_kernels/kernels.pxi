@@ -21,6 +21,7 @@ include "coefficients.pxi"
 include "inference.pxi"
 include "cooks.pxi"
 include "stabilize.pxi"
+include "permutation.pxi"
 
 # One gene's cells in the lanes: sparse counts.
 include "points.pxi"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,9 @@ from nbfast.design.contrast import resolve_contrast
 from nbfast.design.design import Design
 from nbfast.inference.table import Results
 from nbfast.io.inputs import open_counts
+
+if TYPE_CHECKING:
+    from nbfast.bulk.checks.findings import Check
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -86,7 +89,9 @@ class DeseqFit:
         shrink
             "normal", "apeglm" or "ashr". It changes `log2FoldChange` and `lfcSE`, and leaves the test alone.
         test
-            "wald" gives the Wald test for a fit that has a reduced design.
+            By default "wald", or "lrt" for a fit that has a reduced design. "permutation" asks the default
+            test's question by shuffling labels, and stays valid where counts are not negative binomial, as in
+            patient cohorts. It takes no `lfc_threshold`, and by default has no Cook's cutoff.
         use_t
             Take Wald p-values from t on the residual degrees of freedom.
         threads
@@ -103,7 +108,86 @@ class DeseqFit:
             alpha, lfc_threshold, alternative, cooks_cutoff, independent_filtering, shrink, test, use_t
         )
         resolved = resolve_contrast(self.design, contrast, at, self.state.experiment.samples)
-        return results_table(self.state, resolved, request, self._runner(threads))
+        table = results_table(self.state, resolved, request, self._runner(threads))
+        table.attrs["could_permute"] = request.could_permute(self.state, resolved)
+        return table
+
+    def check(
+        self,
+        contrast: ContrastLike | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.1,
+        shuffles: int = 20,
+        omissions: int = 14,
+        test: TestName | None = None,
+        lfc_threshold: float = 0,
+        alternative: Alternative = "greaterAbs",
+        threads: int | None = None,
+        progress: bool | None = None,
+    ) -> Check:
+        """Look for bad and mislabelled samples, for calls that hang on one sample, and for false calls.
+
+        Parameters
+        ----------
+        contrast, at, alpha, test, lfc_threshold, alternative, threads
+            As for `results`, whose calls are checked.
+        shuffles
+            How many times the whole analysis is run on shuffled labels, if there are that many ways.
+        omissions
+            How many samples are left out, one at a time. If there are more, the most suspect are chosen.
+        progress
+            As in `deseq`.
+
+        Examples
+        --------
+        >>> check = fit.check(("condition", "treated", "control"))
+        >>> print(check.summary())
+        """
+        from nbfast.bulk.checks.steps import check_fit
+
+        request = Request(alpha, lfc_threshold, alternative, test=test)
+        resolved = resolve_contrast(self.design, contrast, at, self.state.experiment.samples)
+        return check_fit(self.state, resolved, request, shuffles, omissions, self._runner(threads, progress))
+
+    def power(
+        self,
+        replicates: int | Iterable[int] = (3, 6, 12),
+        fold_change: float = 2,
+        *,
+        alpha: float = 0.1,
+        changed: float = 0.1,
+        min_mean: float = 0,
+        threads: int | None = None,
+    ) -> pd.DataFrame:
+        """Simulate two groups with this fit's means, dispersions and depths, and analyse them by default.
+
+        Parameters
+        ----------
+        replicates
+            The samples in each group, up to 1,000: one number or several.
+        fold_change
+            The ratio between the groups in the genes that change, half of them up and half down.
+        alpha
+            The false discovery rate at which genes are called.
+        changed
+            The share of the genes that change.
+        min_mean
+            `power` counts only the genes of at least this mean. By default, all that have counts.
+        threads
+            By default as for the fit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By replicates: `power`, the share of the changed genes that are called, and `fdr`, the share of
+            the calls that are false. The counts are negative binomial, so a cohort's real `fdr` is higher.
+        """
+        from nbfast.bulk.power import power_table
+
+        return power_table(
+            self.state, replicates, fold_change, alpha, changed, min_mean, self._runner(threads)
+        )
 
     def refit(
         self,
@@ -280,8 +364,8 @@ class DeseqFit:
     def __repr__(self) -> str:
         return describe_fit(self.state)
 
-    def _runner(self, threads: int | None) -> Runner:
-        return Runner.of(self._threads if threads is None else threads)
+    def _runner(self, threads: int | None, progress: bool | None = False) -> Runner:
+        return Runner.of(self._threads if threads is None else threads, progress)
 
     def _to_transform(self, counts: Any, blind: bool, size_factors: Any, runner: Runner) -> Experiment:
         check_flags(blind=blind)

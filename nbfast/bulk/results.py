@@ -35,12 +35,12 @@ def results_table(fit: FitState, contrast: Contrast, request: Request, runner: R
     every_gene, emptied = fit.every_gene, estimates.base_mean == 0
     effects, as_in_r, is_zero = contrast_effects(fit, contrast, runner)
 
-    outcome = TESTS[request.test or ("wald" if fit.reduced is None else "lrt")](
-        fit, contrast, effects, request
-    )
+    test = TESTS[request.test or ("wald" if fit.reduced is None else "lrt")]
+    outcome = test(fit, contrast, effects, request, runner)
     stat, p = outcome.stat, outcome.pvalue
     p[is_zero & np.isnan(p)] = 1
     is_off = request.cooks_cutoff is False or request.cooks_cutoff == math.inf
+    is_off |= outcome.is_robust and request.cooks_cutoff is None
     cutoff = math.inf if is_off else _cooks_cutoff(fit, request.cooks_cutoff)
     is_checked = not is_off and bool(fit.strata.replicates.max() >= MIN_REPLICATES)
     is_outlier = estimates.max_cooks > cutoff
@@ -87,7 +87,7 @@ def results_table(fit: FitState, contrast: Contrast, request: Request, runner: R
         "test": outcome.name,
         **{
             name: getattr(outcome, name)
-            for name in ("comparison", "null", "method", "has_direction", "thresholds")
+            for name in ("comparison", "null", "method", "has_direction", "thresholds", "is_robust")
         },
         "fold_change": contrast.label,
         "levels": contrast.levels,

@@ -16,6 +16,7 @@ from nbfast.bulk.usable import usable_genes
 from nbfast.core.errors import InputError, either
 from nbfast.core.runner import Runner
 from nbfast.design.build import Reference, build_design, check_replicates, reduced_design
+from nbfast.design.design import Design
 from nbfast.design.expanded import expand_design
 from nbfast.fitting.strata import Basis, Strata
 
@@ -23,14 +24,20 @@ from nbfast.fitting.strata import Basis, Strata
 def fit_experiment(
     experiment: Experiment, design: Any, reduced: Any, levels: Reference, settings: Settings, runner: Runner
 ) -> FitState:
-    fit_type, min_for_replace, beta_prior = settings
-    if beta_prior and reduced is not None:
+    if settings.beta_prior and reduced is not None:
         raise InputError(
             "The likelihood ratio test cannot use beta_prior. Leave it out, and use results(shrink='normal')."
         )
     full = build_design(design, experiment.samples, levels)
     check_replicates(full)
     null = None if reduced is None else reduced_design(full, reduced, experiment.samples, levels)
+    return fit_design(experiment, full, null, settings, runner)
+
+
+def fit_design(
+    experiment: Experiment, full: Design, null: Design | None, settings: Settings, runner: Runner
+) -> FitState:
+    fit_type, min_for_replace, beta_prior = settings
     expanded = expand_design(full) if beta_prior else None
     basis = Basis.of(full.matrix)
     matrix, strata = basis.matrix, Strata.of(basis.matrix)

@@ -31,6 +31,11 @@ def _option_of(argument: str) -> str:
     return "--" + _RENAMED.get(argument, argument).replace("_", "-")
 
 
+def worded(message: str) -> str:
+    """Name options where a message names arguments."""
+    return in_command(message, _option_of)
+
+
 class Messages(logging.Handler):
     """Prints what the library chose or dropped, and keeps it for the report and the record."""
 
@@ -39,7 +44,7 @@ class Messages(logging.Handler):
         self.notes: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        note = in_command(vars(record)["marked"], _option_of)
+        note = worded(vars(record)["marked"])
         if note not in self.notes:
             self.notes.append(note)
             say(f"Note: {note}")
@@ -56,7 +61,7 @@ class Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            raise click.ClickException(in_command(error.marked, _option_of)) from None
+            raise click.ClickException(worded(error.marked)) from None
         except MemoryError:
             raise click.ClickException(
                 "Out of memory. Use fewer threads, or give cells as an h5ad file."

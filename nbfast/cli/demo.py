@@ -28,9 +28,8 @@ def demo(folder: Path, threads: int | None, no_report: bool) -> None:
         fit = nbfast.deseq(
             counts, samples, "~ type + condition", reference={"condition": "untreated"}, threads=threads
         )
-        write_results(
-            fit, [fit.results(("condition", "treated", "untreated"), shrink="apeglm")], draft, not no_report
-        )
+        contrast = ("condition", "treated", "untreated")
+        write_results(fit, [contrast], {}, "apeglm", None, draft, not no_report)
 
     click.get_current_context().obj.notes.clear()
     with output_folder(folder / "cells", []) as draft:

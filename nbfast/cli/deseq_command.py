@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from nbfast.bulk.fit import DeseqFit
 
 FIT_OPTIONS = ("reduced", "fit_type", "size_factors", "min_mu", "layer", "threads")
-TEST_OPTIONS = ("test", "shrink", "alpha", "lfc_threshold", "alternative")
+TEST_OPTIONS = ("test", "alpha", "lfc_threshold", "alternative")
 
 
 @click.command(no_args_is_help=True)
@@ -44,6 +44,9 @@ TEST_OPTIONS = ("test", "shrink", "alpha", "lfc_threshold", "alternative")
 )
 @click.option("--reduced", metavar="FORMULA", help="Use the likelihood ratio test against this design.")
 @click.option("--test", type=one_of(TestName), help="By default lrt with --reduced, else wald.")
+@click.option(
+    "--check/--no-check", default=None, help="Check the samples and calls. By default, unless that is slow."
+)
 @click.option("--shrink", type=one_of(Shrinkage), help="Shrink the fold changes.")
 @click.option("--alpha", default=0.1, show_default=True, help="The false discovery rate.")
 @click.option("--lfc-threshold", default=0.0, help="Test against this log2 fold change.")
@@ -66,7 +69,7 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
 
     COUNTS is a count table, or the files or folder that featureCounts, HTSeq, STAR, salmon, kallisto or RSEM
     wrote. SAMPLES is a sheet with a row for each sample. Writes results.tsv (with several contrasts, one
-    file for each), report.html and settings.json.
+    file for each), the check's two tables, report.html and settings.json.
 
     \b
     Examples:
@@ -78,6 +81,7 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
     inputs = [*counts, samples, options["tx2gene"]]
     wanted = {
         "results.tsv": len({*options["contrast"], *options["coefficient"]}) <= 1,
+        **dict.fromkeys(["check_samples.tsv", "check_genes.tsv"], options["check"] is not False),
         "normalized_counts.tsv": options["normalized"],
         "vst.tsv": options["vst"],
         "rlog.tsv": options["rlog"],
@@ -94,10 +98,11 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
             lengths=False if options["no_lengths"] else None,
             **{name: options[name] for name in FIT_OPTIONS},
         )
-        testing = {"at": dict(options["at"]), **{name: options[name] for name in TEST_OPTIONS}}
-        contrasts = dict.fromkeys([*options["contrast"], *options["coefficient"]]) or [None]
-        tables = [fit.results(contrast, **testing) for contrast in contrasts]
-        write_results(fit, tables, draft, not options["no_report"])
+        asked = {"at": dict(options["at"]), **{name: options[name] for name in TEST_OPTIONS}}
+        contrasts = [*dict.fromkeys([*options["contrast"], *options["coefficient"]])] or [None]
+        write_results(
+            fit, contrasts, asked, options["shrink"], options["check"], draft, not options["no_report"]
+        )
         _write_extras(fit, draft, options)
 
 
@@ -113,18 +118,32 @@ def _counts(paths: tuple[Path, ...], sheet: pd.DataFrame, options: dict[str, Any
     return nbfast.read_counts(paths[0], **reading)
 
 
-def write_results(fit: DeseqFit, tables: list[Any], folder: Path, report: bool) -> None:
-    """Write a file for each table, and the report."""
+def write_results(
+    fit: DeseqFit,
+    contrasts: list[Any],
+    asked: dict[str, Any],
+    shrink: Shrinkage | None,
+    check: bool | None,
+    folder: Path,
+    report: bool,
+) -> None:
+    """Write a file for each contrast, the check, and the report. `asked` is what defines the test."""
+    from nbfast.cli.deseq_checks import add_permutation, run_checks
     from nbfast.io.output.tsv import write_tsv
 
+    tables = {contrast: fit.results(contrast, shrink=shrink, **asked) for contrast in contrasts}
     say(fit)
-    for name, table in zip(_file_names(tables), tables, strict=True):
+    for name, (contrast, table) in zip(_file_names([*tables.values()]), tables.items(), strict=True):
+        add_permutation(fit, contrast, table, asked)
+        table.attrs["could_permute"] = False  # The advice is for Python.
         say(table.summary())
         write_tsv(table, folder / name, "gene")
+    checks = [] if check is False else run_checks(fit, tables, asked, check, folder)
     if report:
         from nbfast.report import bulk_report
 
-        (folder / "report.html").write_text(bulk_report(fit, tables, notes()), encoding="utf-8")
+        page = bulk_report(fit, [*tables.values()], notes(), checks=checks)
+        (folder / "report.html").write_text(page, encoding="utf-8")
 
 
 def _write_extras(fit: DeseqFit, folder: Path, options: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ FitType = Literal["parametric", "local", "mean"]
 Flavor = Literal["v1", "v2"]
 Shrinkage = Literal["normal", "apeglm", "ashr"]
 Strand = Literal["unstranded", "forward", "reverse"]
-TestName = Literal["wald", "lrt"]
+TestName = Literal["wald", "lrt", "permutation"]
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Paths: TypeAlias = "PathLike | Iterable[PathLike] | Mapping[str, PathLike]"

@@ -5,13 +5,16 @@ from __future__ import annotations
 import logging
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from numbers import Real
 from typing import Any, get_args
 
 # An argument within a message: its name, how Python writes it, and what follows its option in a command.
 _MARKED = re.compile("\x02(.*?)\x1f(.*?)\x1f(.*?)\x03", re.DOTALL)
+_IS_QUIET = ContextVar("is_quiet", default=False)
 
 
 class InputError(ValueError):
@@ -48,9 +51,19 @@ def in_command(message: str, option_of: Callable[[str], str]) -> str:
     return _MARKED.sub(lambda found: (found[1] and option_of(found[1])) + found[3], message)
 
 
+@contextmanager
+def without_notes() -> Iterator[None]:
+    """Drop this thread's notes, for work on data that the user never sees."""
+    token = _IS_QUIET.set(True)
+    try:
+        yield
+    finally:
+        _IS_QUIET.reset(token)
+
+
 def _word_for_python(record: logging.LogRecord) -> bool:
     record.marked, record.msg, record.args = record.getMessage(), in_python(record.getMessage()), ()
-    return True
+    return not _IS_QUIET.get()
 
 
 # Choices made for the user, such as rows dropped or another trend. Python shows level WARNING by default.
@@ -87,6 +100,13 @@ def check_number(
         lower = f"above {least:g}" if open_ends else f"from {least:g} up"
         span = f"between {least:g} and {most:g}" if most < math.inf else lower
         raise InputError(f"{named(argument)} is {value!r}. Use a number {span}.")
+
+
+def check_count(argument: str, value: Any, least: int, most: float = math.inf) -> None:
+    """Refuse what is not a whole number within a range."""
+    check_number(argument, value, least, most)
+    if value % 1:
+        raise InputError(f"{named(argument)} is {value!r}. Use a whole number.")
 
 
 def check_flags(**flags: object) -> None:

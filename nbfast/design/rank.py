@@ -12,11 +12,13 @@ GRAM_TOLERANCE = 1e-12
 CLEARLY_INDEPENDENT = 1e-3
 # In a dependence among unit columns, a smaller weight than this share of the largest is rounding.
 NEGLIGIBLE_WEIGHT = 1e-6
+# A sample whose leverage is within this of 1 has a coefficient to itself, and no residual.
+NO_FREEDOM = 1e-8
 
 
 def first_dependence(matrix: np.ndarray) -> list[int]:
     """Find the first column that earlier ones determine. List those, then it; nothing at full rank."""
-    unit = _unit_columns(matrix[:, : len(matrix) + 1])
+    unit = unit_columns(matrix[:, : len(matrix) + 1])
     try:
         if np.linalg.cholesky(unit.T @ unit).diagonal().min() > CLEARLY_INDEPENDENT:
             return []
@@ -33,12 +35,20 @@ def first_dependence(matrix: np.ndarray) -> list[int]:
 
 def outside_span(columns: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """Mark the columns that are not combinations of those of a full-rank matrix."""
-    basis = np.linalg.qr(_unit_columns(matrix))[0]
-    unit = _unit_columns(columns)
-    return np.linalg.norm(unit - basis @ (basis.T @ unit), axis=0) >= RANK_TOLERANCE
+    return np.linalg.norm(without(unit_columns(columns), orthonormal(matrix)), axis=0) >= RANK_TOLERANCE
 
 
-def _unit_columns(matrix: np.ndarray) -> np.ndarray:
+def orthonormal(matrix: np.ndarray) -> np.ndarray:
+    """Give an orthonormal basis for the columns of a full-rank matrix."""
+    return np.linalg.qr(unit_columns(matrix))[0]
+
+
+def without(columns: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Remove an orthonormal basis from some columns, by least squares."""
+    return columns - basis @ (basis.T @ columns)
+
+
+def unit_columns(matrix: np.ndarray) -> np.ndarray:
     # Dividing by the largest entry first keeps the squares in range, whatever a covariate's units.
     largest = np.maximum(matrix.max(axis=0), -matrix.min(axis=0))
     unit = matrix / np.where(largest > 0, largest, 1)

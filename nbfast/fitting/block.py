@@ -111,9 +111,12 @@ class BulkCounts:
         is_own = original == np.arange(len(rows))
         return np.flatnonzero(is_own), (np.cumsum(is_own) - 1)[original]
 
+    def cost(self, strata: Strata | None) -> int:
+        """A gene's work, in counts. It is more than its samples if the design has many numeric columns."""
+        return self.shape[1] + (strata.layout.cost // OPERATIONS_PER_COUNT if strata else 0)
+
     def pieces(self, n_rows: int, strata: Strata | None = None) -> list[slice]:
-        cost = self.shape[1] + (strata.layout.cost // OPERATIONS_PER_COUNT if strata else 0)
-        return split_evenly(n_rows, max(COUNTS_PER_BLOCK // cost, FEWEST_GENES))
+        return split_evenly(n_rows, max(COUNTS_PER_BLOCK // self.cost(strata), FEWEST_GENES))
 
     def map(
         self,

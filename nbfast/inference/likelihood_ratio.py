@@ -14,7 +14,14 @@ def likelihood_ratio_test(statistic: np.ndarray, full: Design, reduced: Design) 
     from scipy.special import chdtrc
 
     p = chdtrc(len(full.names) - len(reduced.names), np.maximum(statistic, 0))
-    comparison = f"any effect of {' or '.join(terms_outside(full, reduced))}"
-    design = f"the reduced design {reduced.formula or 'matrix'}"
+    comparison, design = joint_words(full, reduced)
     method = f"a likelihood ratio test against {design}"
     return Outcome(statistic.copy(), p, "Likelihood ratio", comparison, f"{design} is enough", method, False)
+
+
+def joint_words(full: Design, reduced: Design) -> tuple[str, str]:
+    """Name what a reduced design leaves out, and that design."""
+    return (
+        f"any effect of {' or '.join(terms_outside(full, reduced))}",
+        f"the reduced design {reduced.formula or 'matrix'}",
+    )

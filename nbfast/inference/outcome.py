@@ -18,3 +18,4 @@ class Outcome(NamedTuple):
     method: str  # completes "Each gene was given ..."
     has_direction: bool  # whether a call says up or down
     thresholds: tuple[float, ...] = ()  # the fold changes at the edges of the null, other than 0
+    is_robust: bool = False  # whether it holds despite outlying counts, which then need no cutoff

@@ -40,6 +40,9 @@ class Summary:
     min_mean: float
     fold_change: str  # what up and down refer to
     outliers_checked: bool
+    is_robust: bool = False  # whether the test holds despite outlying counts
+    could_permute: bool = False
+    permutation_calls: int | None = None  # if the table has `padj_permutation`
 
     def __repr__(self) -> str:
         def line(what: str, n: int) -> str:
@@ -54,11 +57,20 @@ class Summary:
             lines += [line("up", self.up), line("down", self.down)]
         else:
             lines.append(line("significant", self.significant))
-        not_checked = f"  {'count outliers':<26}{'not checked':>15}"
-        lines.append(line("count outliers", self.outliers) if self.outliers_checked else not_checked)
+        if self.outliers_checked:
+            lines.append(line("count outliers", self.outliers))
+        elif not self.is_robust:
+            lines.append(f"  {'count outliers':<26}{'not checked':>15}")
         lines.append(line(f"filtered (mean < {self.min_mean:.3g})", self.low_count))
+        if self.permutation_calls is not None and not self.is_robust:
+            lines.append(line("by the permutation test", self.permutation_calls))
         if self.fold_change != self.comparison:
             lines.append(f"The fold changes are those of {self.fold_change}.")
+        if self.could_permute and self.permutation_calls is None:
+            lines.append(
+                "These p-values can be far too small for patients and other varied samples.\n"
+                'There are enough samples here for results(..., test="permutation"), which stays valid.'
+            )
         return "\n".join(lines)
 
 
@@ -91,6 +103,7 @@ class Results(pd.DataFrame):
                 "The table no longer records one test. Summarize each table before joining them."
             )
         called, status = self["padj"] < self.attrs["alpha"], self["status"]
+        permuted = self.get("padj_permutation")
         settings = "comparison", "test", "null", "alpha", "min_mean", "fold_change", "outliers_checked"
         return Summary(
             n_expressed=int((status != "all_zero").sum()),
@@ -99,5 +112,7 @@ class Results(pd.DataFrame):
             down=int((called & (self["log2FoldChange"] < 0)).sum()),
             outliers=int((status == "count_outlier").sum()),
             low_count=int((status == "low_count").sum()),
+            permutation_calls=None if permuted is None else int((permuted < self.attrs["alpha"]).sum()),
             **{name: self.attrs[name] for name in settings},
+            **{name: self.attrs.get(name, False) for name in ("is_robust", "could_permute")},
         )

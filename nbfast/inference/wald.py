@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from nbfast.core.arguments import Alternative
-from nbfast.core.errors import InputError, check_choice, named
+from nbfast.core.errors import InputError, named
 from nbfast.inference.outcome import Outcome
 
 # DESeq2's names for the alternatives, each with the null that it rejects.
@@ -33,7 +33,6 @@ def wald_test(
     df: np.ndarray | None,
 ) -> Outcome:
     """Take p-values from the normal distribution, or from t on `df`."""
-    check_choice("alternative", alternative, Alternative)
     asked = named("alternative", alternative)
     if alternative == "lessAbs" and threshold == 0:
         raise InputError(f"{asked} tests for a small change. Say how small with {named('lfc_threshold')}.")

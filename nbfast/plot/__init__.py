@@ -3,6 +3,7 @@
 Each draws on the matplotlib Axes `ax`, by default in a new figure, and returns what it drew on.
 """
 
+from nbfast.plot.checks import check
 from nbfast.plot.comparisons import ma, pvalues, volcano
 from nbfast.plot.fits import dispersions, gene_counts
 from nbfast.plot.models import gene_depth, residual_variance, variance_mean
@@ -10,6 +11,7 @@ from nbfast.plot.quality import qc
 from nbfast.plot.samples import distances, pca
 
 __all__ = [
+    "check",
     "dispersions",
     "distances",
     "gene_counts",

@@ -11,10 +11,12 @@ import numpy as np
 import pandas as pd
 
 from nbfast import plot
+from nbfast.bulk.checks.findings import Check
 from nbfast.bulk.fit import DeseqFit
 from nbfast.core.errors import InputError
 from nbfast.inference.table import Results, Summary
 from nbfast.plot.canvas import panels
+from nbfast.plot.checks import CHECK_SIZE
 from nbfast.plot.comparisons import NOT_SIGNIFICANT, calls, ranking
 from nbfast.plot.fits import PSEUDOCOUNT, draw_counts, normalized_rows
 from nbfast.plot.groups import MARKERS, design_groups
@@ -48,6 +50,7 @@ def bulk_report(
     tables: Sequence[Results],
     notes: Iterable[str] = (),
     transformed: pd.DataFrame | None = None,
+    checks: Iterable[Check] = (),
 ) -> str:
     """Give a fit and its results as the text of one HTML page, to save as UTF-8. It stands alone.
 
@@ -59,6 +62,8 @@ def bulk_report(
         Messages to show near the top, such as choices made while reading the files.
     transformed
         The table from `fit.vst()`, if it is already there.
+    checks
+        What `fit.check` returned, for each contrast that was checked.
     """
     tables = [tables] if isinstance(tables, pd.DataFrame) else list(tables)
     base_mean = fit.base_mean
@@ -76,9 +81,20 @@ def bulk_report(
         n_genes=len(base_mean),
         n_expressed=int((base_mean > 0).sum()),
         replaced=fit.replaced,
+        checks=[(check.summary().splitlines(), _check_picture(check)) for check in checks],
         comparisons=[_comparison(fit, table, _compared_first(groups, [table])) for table in tables],
         quality=_quality(fit, transformed, _compared_first(groups, tables)),
         samples=_sample_table(fit, groups),
+    )
+
+
+def _check_picture(check: Check) -> Picture:
+    return picture(
+        "",
+        "A sample above the dashed line is unlike the others that share its place in the design. Sound "
+        "results change little without any one sample, and shuffled labels usually give no calls.",
+        lambda figure: plot.check(check, ax=figure.subplots(1, 3)),
+        CHECK_SIZE,
     )
 
 
@@ -158,6 +174,9 @@ def _gene_table(table: pd.DataFrame, kinds: pd.Categorical) -> Table:
         numbers("p-value", table["pvalue"], ".3g", "pvalue: before adjustment for testing many genes"),
         numbers("Adjusted p", table["padj"], ".3g", "padj: the false discovery rate of calling this gene"),
     ]
+    if "padj_permutation" in table:
+        hint = "padj_permutation: the same from shuffled labels, which holds however the counts are spread"
+        columns.append(numbers("By permutation", table["padj_permutation"], ".3g", hint))
     if "svalue" in table:
         columns.append(numbers("s-value", table["svalue"], ".3g", "svalue: the rate of false signs or sizes"))
     hint = "The call, or why there is none"

@@ -42,6 +42,18 @@ PAPERS = {
         "high-throughput experiments. PNAS 107:9546–9551.",
         "10.1073/pnas.0914005107",
     ),
+    "pooling": Paper(
+        "Tusher et al. 2001",
+        "Tusher VG, Tibshirani R, Chu G (2001). Significance analysis of microarrays applied to the ionizing "
+        "radiation response. PNAS 98:5116–5121.",
+        "10.1073/pnas.091062498",
+    ),
+    "shuffling": Paper(
+        "Winkler et al. 2014",
+        "Winkler AM, Ridgway GR, Webster MA, Smith SM, Nichols TE (2014). Permutation inference for the "
+        "general linear model. NeuroImage 92:381–397.",
+        "10.1016/j.neuroimage.2014.01.060",
+    ),
     "apeglm": Paper(
         "Zhu et al. 2019",
         "Zhu A, Ibrahim JG, Love MI (2019). Heavy-tailed prior distributions for sequence count data: "
@@ -80,9 +92,9 @@ class Bibliography:
     def __init__(self) -> None:
         self._cited: set[Paper] = set()
 
-    def cite(self, key: str) -> str:
-        self._cited.add(PAPERS[key])
-        return f"({PAPERS[key].short})"
+    def cite(self, *keys: str) -> str:
+        self._cited.update(PAPERS[key] for key in keys)
+        return f"({'; '.join(PAPERS[key].short for key in keys)})"
 
     def papers(self) -> list[Paper]:
         return sorted(self._cited)

@@ -14,7 +14,7 @@ from nbfast.bulk.experiment import Experiment
 from nbfast.bulk.given import given_factors, read_lengths
 from nbfast.bulk.normalization import choose_reference, count_detected, sample_sizes
 from nbfast.bulk.transforms.rlog import fit_rlog, prior_variance
-from nbfast.bulk.transforms.vst import closed_form, integrated, trend_genes
+from nbfast.bulk.transforms.vst import Curve, closed_form, integrated, trend_genes
 from nbfast.bulk.usable import usable_genes
 from nbfast.core.arguments import FitType
 from nbfast.core.errors import InputError
@@ -31,17 +31,20 @@ def stabilized(
     fitted: Experiment, target: Experiment, design: Design | None, fit_type: FitType, runner: Runner
 ) -> pd.DataFrame:
     """Apply to `target` the vst of `fitted`, whose trend is blind if there is no design."""
+    curve = vst_curve(fitted, design, fit_type, runner)
+    return target.labels.frame(target.divided(target.data.factors, runner, curve))
+
+
+def vst_curve(fitted: Experiment, design: Design | None, fit_type: FitType, runner: Runner) -> Curve:
     data = fitted.data
     strata, rows = _genes_to_fit(fitted, design)
     means = _plain_means(data, rows, strata, runner)
     trend = _trend(data, rows[trend_genes(means)], strata, fit_type, runner)[0]
-    if trend.kind == "local":
-        largest = data.map(runner, "vst", _largest_normalized, rows, (), strata).max()
-        mean_inverse_factor = float(np.exp(-np.log(data.factors).mean(axis=0)).mean())
-        curve = integrated(trend, largest, mean_inverse_factor, np.pad(means, (0, data.shape[0] - len(rows))))
-    else:
-        curve = closed_form(trend)
-    return target.labels.frame(target.divided(target.data.factors, runner, curve))
+    if trend.kind != "local":
+        return closed_form(trend)
+    largest = data.map(runner, "vst", _largest_normalized, rows, (), strata).max()
+    mean_inverse_factor = float(np.exp(-np.log(data.factors).mean(axis=0)).mean())
+    return integrated(trend, largest, mean_inverse_factor, np.pad(means, (0, data.shape[0] - len(rows))))
 
 
 def regularized(
