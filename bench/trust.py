@@ -33,10 +33,15 @@ def tables(bench: Bench) -> Iterator[tuple[str, str]]:
         yield "power", markdown(_power_rows(_subset(yeast, yeast.table["flagged_bad"] == "no")))
         pools["yeast48"] = _subset(yeast, yeast.table["genotype"] == "WT")
     if pools:
-        yield (
-            "planted",
-            markdown(_planted_row(bench, *pool, plan) for pool in pools.items() for plan in PLANS),
-        )
+        # A small pool makes some plans alike.
+        cases = {_title(*pool, plan): (pool[1], plan) for pool in pools.items() for plan in PLANS}
+        yield "planted", markdown(dict(title) | _planted_row(bench, *case) for title, case in cases.items())
+
+
+def _title(name: str, pool: Data, plan: Plan) -> tuple[tuple[str, str], ...]:
+    sheet = plan.layout(pool, np.random.default_rng(0))
+    sizes = sheet.groupby("group").size() if "group" in sheet else [len(sheet)]
+    return ("Data", name), ("Design", plan.name), ("Samples", " + ".join(map(str, sizes)))
 
 
 def _subset(data: Data, chosen: pd.Series | np.ndarray) -> Data:

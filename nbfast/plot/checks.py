@@ -100,4 +100,6 @@ def _draw_real(ax: Axes, check: Check, most: float) -> tuple[object, str]:
 def _name(ax: Axes, samples: pd.DataFrame, column: str, places: np.ndarray) -> None:
     places = places[:MOST_NAMED]
     if len(places):
-        label_points(ax, places, samples[column].iloc[places], samples.index[places])
+        label_points(
+            ax, places, samples[column].iloc[places], samples.index[places], [*enumerate(samples[column])]
+        )

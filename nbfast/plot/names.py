@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from nbfast.core.errors import InputError, listed
 from nbfast.data.headings import symbol_headings
@@ -47,13 +48,19 @@ def find_gene(table: pd.DataFrame, gene: object) -> int:
     return int(rows[0])
 
 
-def label_points(ax: Axes, x: Iterable[float], y: Iterable[float], names: Iterable[object]) -> None:
-    """Name points, the most important first. A name that finds no room is left out. Set the limits first."""
+def label_points(
+    ax: Axes, x: Iterable[float], y: Iterable[float], names: Iterable[object], clear_of: ArrayLike = ()
+) -> None:
+    """Name points, the most important first. A name that finds no room is left out. Set the limits first.
+
+    `clear_of` has the x and y of any other points that no name may cover.
+    """
     places = np.column_stack([list(x), list(y)])
     room = np.array(ax.bbox.size) * 72 / ax.figure.dpi
     ax.autoscale_view()
-    spots = (ax.transScale + ax.transLimits).transform(places) * room
-    centres, halves = spots, np.full(spots.shape, 2.0)
+    every = np.vstack([places, np.reshape(clear_of, (-1, 2))])
+    centres = (ax.transScale + ax.transLimits).transform(every) * room
+    spots, halves = centres[: len(places)], np.full(centres.shape, 3.0)
     for place, spot, name in zip(places, spots, map(plain, names), strict=True):
         half = np.array([len(name) * LETTER_WIDTH, LINE_HEIGHT]) / 2
         for distance, angle in ((distance, angle) for distance in DISTANCES for angle in ANGLES):

@@ -9,14 +9,14 @@ import pytest
 import nbfast
 
 DESIGN = "~ batch + condition"
-DESEQ = f"deseq counts.tsv samples.csv --design '{DESIGN}' --out out --no-report"
+DESEQ = f"deseq counts.tsv samples.csv --design '{DESIGN}' --out out --no-check --no-report"
 DRUG, HEAT = ("condition", "drug", "control"), ("condition", "heat", "control")
 
 
 def assert_holds(name, expected):
     found = pd.read_csv(Path("out", name), sep="\t", index_col=0, float_precision="round_trip")
     assert list(found.index) == list(expected.index)
-    assert list(found.columns) == list(expected.columns)
+    assert [name for name in found if not name.endswith("_permutation")] == list(expected.columns)
     for column, values in expected.items():
         if values.dtype.kind in "if":
             np.testing.assert_allclose(found[column], values, rtol=1e-14)
@@ -37,6 +37,7 @@ def written():
         ("--reference condition heat", {"reference": {"condition": "heat"}}, {}),
         ("--reduced '~ batch'", {"reduced": "~ batch"}, {}),
         ("--reduced '~ batch' --test wald", {}, {}),
+        ("--test permutation", {}, {"test": "permutation"}),
         ("--size-factors total --min-mu 20", {"size_factors": "total", "min_mu": 20}, {}),
         ("--fit-type mean --size-factors poscounts", {"fit_type": "mean", "size_factors": "poscounts"}, {}),
         (
@@ -188,3 +189,31 @@ def test_the_sheet_chooses_the_samples_of_a_file(run, bulk):
     assert f"does not list: {samples.index[0]!r}" in run(DESEQ)
     expected = nbfast.deseq(counts.iloc[:, 1:], samples, DESIGN).results()
     assert_holds("results.tsv", expected.assign(score=0.5))
+
+
+def test_the_check_and_the_permutation_test_run_by_default(run, bulk):
+    said = run(f"{DESEQ.partition(' --no-')[0]} --contrast {' '.join(DRUG)}")
+    fit, found = nbfast.deseq(*bulk, DESIGN), pd.read_csv("out/results.tsv", sep="\t", index_col=0)
+    check, permuted = fit.check(DRUG), fit.results(DRUG, test="permutation")
+    assert_holds("results.tsv", fit.results(DRUG))
+    np.testing.assert_allclose(
+        found[["pvalue_permutation", "padj_permutation"]], permuted[["pvalue", "padj"]]
+    )
+    assert check.summary() in said
+    assert_holds("check_samples.tsv", check.samples.assign(comparison=check.comparison))
+    assert_holds("check_genes.tsv", check.genes.query("padj < 0.1").assign(comparison=check.comparison))
+    assert check.summary().splitlines()[1] in Path("out/report.html").read_text(encoding="utf-8")
+
+
+def test_a_design_that_cannot_be_shuffled(run, refused, bulk):
+    crossed = DESEQ.replace("+", "*")
+    assert "There is no permutation test" in run(crossed)
+    assert "permutation" not in Path("out/results.tsv").read_text()
+    assert "interaction" in refused(f"{crossed} --test permutation")
+
+
+def test_a_large_analysis_is_checked_only_on_request(run, bulk, monkeypatch):
+    monkeypatch.setattr("nbfast.cli.deseq_checks.MOST_CHECKED", 1000)
+    assert "Add --check" in run(DESEQ.replace("--no-check", ""))
+    assert written() == ["results.tsv", "settings.json"]
+    assert "Check of" in run(DESEQ.replace("--no-check", "--check"))

@@ -26,7 +26,8 @@ def inputs(bulk, cells, tmp_path):
     [
         (
             f"{DESEQ} --normalized --vst --rlog --save-fit",
-            "results.tsv normalized_counts.tsv vst.tsv rlog.tsv fit.h5ad report.html settings.json",
+            "results.tsv check_samples.tsv check_genes.tsv "
+            "normalized_counts.tsv vst.tsv rlog.tsv fit.h5ad report.html settings.json",
         ),
         (QC, "qc.tsv filtered.h5ad report.html settings.json"),
         (EVERYTHING, "n.h5ad n.model.h5ad n.qc.tsv n.report.html"),

@@ -184,3 +184,16 @@ def test_a_million_points_are_thinned_without_losing_a_stray():
     x[12_345] = 20
     drawn = points(new_axes(), x, y, BLUE).get_xdata()
     assert len(drawn) < MOST_POINTS and drawn.max() == 20
+
+
+def test_check_shows_every_sample_and_shuffle_and_names_the_outlier():
+    counts, samples = experiment(n_per_group=4)
+    counts["s2"] = counts["s2"].to_numpy()[::-1]
+    check = nbfast.deseq(counts, samples, "~ group").check(shuffles=5)
+    axes = new_axes(3)
+    axes[0].figure.set_layout_engine("constrained")
+    plot.check(check, ax=axes)[0].figure.canvas.draw()
+    assert [len(drawn_points(ax)) for ax in axes] == [8, 8, 5]
+    assert drawn_points(axes[0], RED)[0, 1] == check.samples.at["s2", "distance"]
+    assert [text.get_text() for text in axes[0].texts] == ["s2"]
+    assert min(ax.get_position().width for ax in axes) > 0.2
