@@ -124,3 +124,12 @@ def simulated_cells(n_cells: int, n_genes: int = 20_000, seed: int = 0) -> scipy
     matrix = matrix.tocsc()
     matrix.sum_duplicates()
     return matrix.tocsr()
+
+
+def resampled_cells(real: Data, n_cells: int, seed: int = 0) -> scipy.sparse.csr_matrix:
+    """Cells by genes: real cells drawn with replacement, each count thinned to nine tenths."""
+    random = np.random.default_rng(seed)
+    matrix = real.counts.T.tocsr()[random.integers(real.counts.shape[1], size=n_cells)]
+    matrix.data = random.binomial(matrix.data.astype(np.int64), 0.9).astype(np.int32)
+    matrix.eliminate_zeros()
+    return matrix

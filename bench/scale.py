@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +17,23 @@ import numpy as np
 import pandas as pd
 
 from bench.harness import HERE, Bench
-from bench.inputs import simulated_bulk, simulated_cells
+from bench.inputs import Data, real_cells, resampled_cells, simulated_bulk, simulated_cells
 from bench.page import duration, markdown
 from nbfast.io.output.atomic import atomic
 from nbfast.io.output.stream import write_cells
 
 N_GENES, CELLS_PER_BLOCK = 20_000, 20_000
-CELL_COUNTS, SHARED_CELLS = (100_000, 400_000, 1_000_000), 400_000
+CELL_COUNTS, SHARED_CELLS, PCA_CELLS = (100_000, 400_000, 1_000_000), 400_000, 200_000
 BULK_SHAPES, SHARED_SHAPE = ((60_000, 1000), (60_000, 10_000)), (60_000, 1000)
 METHODS = ("sctransform v2", "Mayer")
 
 
 def tables(bench: Bench) -> Iterator[tuple[str, str]]:
     yield "cells-scale", markdown(_cell_row(bench, method, n) for method in METHODS for n in CELL_COUNTS)
+    blood = real_cells(bench.data, "pbmc_facs")
+    cases = [(METHODS[0], PCA_CELLS, blood), (METHODS[1], PCA_CELLS, blood)] if blood else []
+    cases += [(METHODS[0], n, None) for n in (PCA_CELLS, CELL_COUNTS[-1])]
+    yield "components", markdown(_components_row(bench, *case) for case in cases)
     yield "bulk-scale", markdown(_bulk_row(bench, shape) for shape in BULK_SHAPES)
     jobs = {
         f"{method}, {SHARED_CELLS:,} cells": (method, cells_file(bench, SHARED_CELLS)) for method in METHODS
@@ -37,17 +42,15 @@ def tables(bench: Bench) -> Iterator[tuple[str, str]]:
     yield "sharing", markdown(_sharing_row(name, *job) for name, job in jobs.items())
 
 
-def cells_file(bench: Bench, n_cells: int) -> Path:
-    path = bench.work / f"cells-{n_cells}.h5ad"
+def cells_file(bench: Bench, n_cells: int, real: Data | None = None) -> Path:
+    """Write simulated cells, or real ones that are drawn again and again and thinned."""
+    path = bench.work / f"{'blood' if real else 'cells'}-{n_cells}.h5ad"
     if not path.exists():
-        blocks = (
-            (simulated_cells(CELLS_PER_BLOCK, N_GENES, seed), None)
-            for seed in range(n_cells // CELLS_PER_BLOCK)
-        )
+        make = partial(simulated_cells, n_genes=N_GENES) if real is None else partial(resampled_cells, real)
+        blocks = ({"X": make(CELLS_PER_BLOCK, seed=seed)} for seed in range(n_cells // CELLS_PER_BLOCK))
+        var = pd.DataFrame(index=range(N_GENES if real is None else real.counts.shape[0]))
         with atomic(path) as draft:
-            write_cells(
-                draft, pd.DataFrame(index=range(n_cells)), pd.DataFrame(index=range(N_GENES)), {}, blocks
-            )
+            write_cells(draft, pd.DataFrame(index=range(n_cells)), var, {}, blocks)
     return path
 
 
@@ -59,8 +62,10 @@ def bulk_file(bench: Bench, shape: tuple[int, int]) -> Path:
     return path
 
 
-def _run(method: str, path: Path, threads: int = 1, workers: int = 0) -> dict[str, Any]:
-    job = json.dumps({"method": method, "path": str(path), "threads": threads, "workers": workers})
+def _run(method: str, path: Path, threads: int = 1, workers: int = 0, pca: str = "") -> dict[str, Any]:
+    job = json.dumps(
+        {"method": method, "path": str(path), "threads": threads, "workers": workers, "pca": pca}
+    )
     command = [sys.executable, str(HERE / "workers/large.py"), job]
     return json.loads(subprocess.check_output(command, env=os.environ | {"OPENBLAS_NUM_THREADS": "1"}))
 
@@ -77,6 +82,21 @@ def _cell_row(bench: Bench, method: str, n_cells: int) -> dict[str, object]:
         "Time": duration(outcome["seconds"]),
         "ns a non-zero": f"{outcome['seconds'] * 1e9 / n_entries:.1f}",
         "Peak MB": round(outcome["peak_mb"]),
+    }
+
+
+def _components_row(bench: Bench, method: str, n_cells: int, real: Data | None) -> dict[str, object]:
+    path = cells_file(bench, n_cells, real)
+    ours, both = (_run(method, path, threads, pca="nbfast") for threads in (1, 2))
+    theirs = _run(method, path, pca="scanpy")["seconds"] if n_cells == PCA_CELLS else None
+    return {
+        "Method": method,
+        "Cells": f"{n_cells:,} {'blood' if real else 'simulated'}",
+        "Fit": duration(ours["fit"]),
+        "50 components": duration(ours["seconds"]),
+        "On 2 threads": duration(both["seconds"]),
+        "Peak MB": round(ours["peak_mb"]),
+        "scanpy": "" if theirs is None else f"{duration(theirs)} ({theirs / ours['seconds']:.1f}×)",
     }
 
 

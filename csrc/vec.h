@@ -45,6 +45,25 @@ typedef uint64_t mask;
 #define AS_MASK(comparison) (0 - (mask)(comparison))
 #endif
 
+/* The same width in single precision, with + and *. */
+#if LANES > 1
+#define FLOAT_LANES (2 * LANES)
+typedef float floats __attribute__((vector_size(8 * LANES), aligned(4), may_alias));
+typedef uint32_t words __attribute__((vector_size(8 * LANES), aligned(4), may_alias));
+#else
+#define FLOAT_LANES 1
+typedef float floats;
+typedef uint32_t words;
+#endif
+
+INLINE floats no_floats(void) { floats zero = {0}; return zero; }
+INLINE uint32_t float_bits(float x) { uint32_t b; memcpy(&b, &x, sizeof b); return b; }
+INLINE floats as_floats(words b) { floats x; memcpy(&x, &b, sizeof x); return x; }
+
+/* A word can hold the upper 16 bits of two floats. */
+INLINE floats high_halves(const uint32_t *p) { return as_floats(*(const words *)p & 0xffff0000u); }
+INLINE floats low_halves(const uint32_t *p) { return as_floats(*(const words *)p << 16); }
+
 INLINE mask bits_of(vec x) { mask b; memcpy(&b, &x, sizeof b); return b; }
 INLINE vec from_bits(mask b) { vec x; memcpy(&x, &b, sizeof x); return x; }
 

@@ -10,6 +10,7 @@ from .bulk.fit import DeseqFit as DeseqFit
 from .bulk.functions import rlog as rlog
 from .bulk.functions import size_factors as size_factors
 from .bulk.functions import vst as vst
+from .cells.components import Components as Components
 from .cells.cycle import cell_cycle as cell_cycle
 from .cells.glm import GlmFit as GlmFit
 from .cells.glm import glm as glm
@@ -28,6 +29,8 @@ from .io.read_counts import read_counts as read_counts
 from .io.sample_sheet import read_samples as read_samples
 from .smooth.loess import Loess as Loess
 from .smooth.loess import loess as loess
+from .workflows.by_type import PseudobulkFits as PseudobulkFits
+from .workflows.by_type import pseudobulk_deseq as pseudobulk_deseq
 from .workflows.loading import load as load
 from .workflows.pseudobulk import Pseudobulk as Pseudobulk
 from .workflows.pseudobulk import pseudobulk as pseudobulk

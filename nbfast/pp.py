@@ -6,18 +6,19 @@ and with ``inplace=False`` it returns the table or the model and changes nothing
 
 from __future__ import annotations
 
-import math
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import nbfast
+from nbfast.cells.components import DEFAULT_COMPONENTS
 from nbfast.cells.model import SCTRANSFORM_GENES, CellModel
-from nbfast.cells.model_state import check_n_variable
-from nbfast.cells.writing import variable_gene_columns
-from nbfast.core.arguments import ByCell, Paths, TableLike
-from nbfast.core.errors import InputError
+from nbfast.cells.model_state import check_clip, check_n_variable
+from nbfast.cells.writing import LOG_CORRECTED, as_in_scanpy, components_of, variable_gene_columns
+from nbfast.core.arguments import ByCell, Clip, Paths, TableLike
+from nbfast.core.errors import InputError, check_count, log
 from nbfast.core.resources import check_dense_size
 from nbfast.data.views import is_anndata
 from nbfast.io.formats.anndata_files import open_stored
@@ -27,7 +28,19 @@ if TYPE_CHECKING:
 
 __all__ = ["cell_cycle", "cell_qc", "regularized_nb", "sctransform"]
 
-SEURAT_CLIP_DIVISOR = 30
+PCA_PLACES = {"obsm": "X_pca", "varm": "PCs", "uns": "pca"}
+
+
+class _Wanted(NamedTuple):
+    """What is to be stored."""
+
+    n_top: int | None
+    clip: Clip
+    center: bool
+    subset: bool
+    n_pcs: int | None
+    corrected: bool
+    key: str
 
 
 def cell_qc(
@@ -39,10 +52,10 @@ def cell_qc(
     copy: bool = False,
     **options: Any,
 ) -> AnnData | pd.DataFrame | None:
-    """Run `nbfast.cell_qc`, which takes the `options` (`run`, `min_genes`, `n_sd`, `layer`, ...).
+    """Run `nbfast.cell_qc`, which takes the `options` (`run`, `min_genes`, `max_mito`, `layer`, ...).
 
     Adds `qc_keep`, `qc_failed_rule`, `qc_reason`, `qc_min_genes` and each metric as `qc_<metric>` to `obs`,
-    and `reads` if it is new. With ``subset=True`` the cells that fail are dropped.
+    and `reads` and `pct_mito` if they are new. With ``subset=True`` the cells that fail are dropped.
     """
     _check(adata, inplace, copy, subset)
     table = nbfast.cell_qc(adata, metrics, **options)
@@ -50,8 +63,11 @@ def cell_qc(
         return table
     adata = adata.copy() if copy else adata
     _set_columns(adata, "obs", table.drop(columns="run", errors="ignore").add_prefix("qc_"))
-    if "reads" in table and "reads" not in adata.obs:
-        _set_columns(adata, "obs", table[["reads"]])
+    _set_columns(
+        adata,
+        "obs",
+        table[[name for name in ("reads", "pct_mito") if name in table and name not in adata.obs]],
+    )
     adata.uns["cell_qc"] = dict(table.attrs)
     if subset:
         adata._inplace_subset_obs(table["keep"].to_numpy())
@@ -79,9 +95,11 @@ def regularized_nb(
     regressors: ByCell | None = None,
     *,
     n_top_genes: int | None = None,
-    clip: float | None = None,
+    clip: Clip = None,
     center: bool = False,
     subset: bool = False,
+    n_pcs: int | None = DEFAULT_COMPONENTS,
+    corrected: bool = False,
     key_added: str = "residuals",
     inplace: bool = True,
     copy: bool = False,
@@ -92,34 +110,37 @@ def regularized_nb(
     The rest is as in `sctransform`, except that variable genes are by default those of the paper's rule.
     """
     _check(adata, inplace, copy, subset)
+    wanted = _Wanted(n_top_genes, clip, center, subset, n_pcs, corrected, key_added)
     if inplace:
-        _check_residuals(adata, options.get("layer"), key_added, n_top_genes, subset)
+        _check_wanted(adata, options.get("layer"), wanted)
     model = nbfast.regularized_nb(adata, regressors, **options)
-    return _store(adata, model, n_top_genes, clip, center, subset, key_added, copy) if inplace else model
+    return _store(adata, model, wanted, copy, options) if inplace else model
 
 
 def sctransform(
     adata: AnnData,
     *,
     n_top_genes: int | None = SCTRANSFORM_GENES,
-    clip: float | Literal["seurat"] | None = None,
+    clip: Clip = None,
     center: bool = False,
     subset: bool = False,
+    n_pcs: int | None = DEFAULT_COMPONENTS,
+    corrected: bool = False,
     key_added: str = "residuals",
     inplace: bool = True,
     copy: bool = False,
     **options: Any,
 ) -> AnnData | CellModel | None:
-    """Run `nbfast.sctransform`, and put the residuals in a layer for ``sc.pp.pca(adata, layer="residuals")``.
+    """Run `nbfast.sctransform`, and store its residuals and their components, ready for ``sc.pp.neighbors``.
 
+    The components go where scanpy puts them, and any that were there are kept as ``obsm["X_pca_before"]``.
     Adds `highly_variable`, `highly_variable_rank`, `residual_variance`, `theta` and `model_status` to `var`,
     and the settings to ``uns[key_added]``. Seurat's settings are ``clip="seurat", center=True``.
 
     Parameters
     ----------
     adata
-        Raw counts, in X or in `layer`. If it is backed or in Dask, the new layer is a lazy Dask array. Then
-        give PCA ``svd_solver="covariance_eigh"``, since scanpy's default for Dask is far from exact.
+        Raw counts, in X or in `layer`. If it is backed or in Dask, the new layer is a lazy Dask array.
     n_top_genes
         How many genes to mark as highly variable.
     clip
@@ -128,6 +149,10 @@ def sctransform(
         Whether to subtract each gene's mean after clipping. With `regressors` it is always subtracted.
     subset
         Whether to drop the genes that are not highly variable, which saves most of the memory.
+    n_pcs
+        How many principal components of the variable genes to find, if there are that many. None is none.
+    corrected
+        Whether to add the layer "log_corrected", the log1p of the corrected counts, for finding markers.
     key_added
         The name of the new layer.
     inplace, copy
@@ -136,10 +161,11 @@ def sctransform(
         Those of `nbfast.sctransform`, such as `flavor`, `regressors`, `batch` and `layer`.
     """
     _check(adata, inplace, copy, subset)
+    wanted = _Wanted(n_top_genes, clip, center, subset, n_pcs, corrected, key_added)
     if inplace:
-        _check_residuals(adata, options.get("layer"), key_added, n_top_genes, subset)
+        _check_wanted(adata, options.get("layer"), wanted)
     model = nbfast.sctransform(adata, **options)
-    return _store(adata, model, n_top_genes, clip, center, subset, key_added, copy) if inplace else model
+    return _store(adata, model, wanted, copy, options) if inplace else model
 
 
 def _check(adata: AnnData, inplace: bool, copy: bool, subset: bool) -> None:
@@ -158,10 +184,17 @@ def _check(adata: AnnData, inplace: bool, copy: bool, subset: bool) -> None:
         )
 
 
-def _check_residuals(adata: AnnData, layer: str | None, key: str, n_top: int | None, subset: bool) -> None:
+def _check_wanted(adata: AnnData, layer: str | None, wanted: _Wanted) -> None:
+    n_top, subset, key = wanted.n_top, wanted.subset, wanted.key
     check_n_variable(n_top)
-    is_earlier_result = isinstance(adata.uns.get(key), dict) and "nbfast" in adata.uns[key]
-    if key == layer or ((key in adata.layers or key in adata.uns) and not is_earlier_result):
+    check_clip(wanted.clip)
+    check_count("n_pcs", wanted.n_pcs or 0, 0)
+    is_ours = any(_is_ours(entry) and entry.get("corrected") for entry in adata.uns.values())
+    if wanted.corrected and LOG_CORRECTED in adata.layers and not is_ours:
+        raise InputError(
+            f"The AnnData already has a layer {LOG_CORRECTED!r}, which would be lost. Rename it."
+        )
+    if key == layer or ((key in adata.layers or key in adata.uns) and not _is_ours(adata.uns.get(key))):
         raise InputError(
             f"The AnnData already has a layer or entry {key!r}, which would be lost. Set key_added."
         )
@@ -178,22 +211,19 @@ def _check_residuals(adata: AnnData, layer: str | None, key: str, n_top: int | N
         )
 
 
+def _is_ours(entry: Any) -> bool:
+    return isinstance(entry, Mapping) and "nbfast" in entry
+
+
 def _store(
-    adata: AnnData,
-    model: CellModel,
-    n_top: int | None,
-    clip: Any,
-    center: bool,
-    subset: bool,
-    key: str,
-    copy: bool,
+    adata: AnnData, model: CellModel, wanted: _Wanted, copy: bool, options: dict[str, Any]
 ) -> AnnData | None:
-    if clip is None:
-        clip = model.clip
-    elif clip == "seurat":
-        clip = math.sqrt(adata.n_obs / SEURAT_CLIP_DIVISOR)
-    columns = variable_gene_columns(model, n_top)
+    _, _, center, subset, _, _, key = wanted
+    clip, columns = model.state.clip_of(wanted.clip), variable_gene_columns(model, wanted.n_top)
     is_variable = columns["highly_variable"].to_numpy()
+    running = {name: options[name] for name in ("progress", "client") if name in options}
+    components = components_of(model, is_variable, wanted.n_pcs, clip, **running)
+    logs = model.corrected_counts().astype(np.float32).log1p() if wanted.corrected else None
     residuals = model.residuals(genes=is_variable if subset else None, clip=clip)
     if isinstance(residuals, pd.DataFrame):
         # The array is ours alone, though pandas 3 hands it out read-only.
@@ -204,6 +234,12 @@ def _store(
 
     adata = adata.copy() if copy else adata
     _set_columns(adata, "var", columns)
+    if components is not None:
+        _keep_components(adata)
+        for place, entries in as_in_scanpy(components, is_variable).items():
+            getattr(adata, place).update(entries)
+    if logs is not None:
+        adata.layers[LOG_CORRECTED] = logs
     if subset:
         adata._inplace_subset_var(is_variable)
     adata.layers[key] = residuals
@@ -214,8 +250,22 @@ def _store(
         "regressed_out": model.regressed_out,
         "clip": clip,
         "center": center or bool(model.regressed_out),
+        "corrected": wanted.corrected
+        or (_is_ours(adata.uns.get(key)) and adata.uns[key].get("corrected", False)),
     }
     return adata if copy else None
+
+
+def _keep_components(adata: AnnData) -> None:
+    """Move aside components that are not an earlier result of ours."""
+    if "X_pca" in adata.obsm and not _is_ours(adata.uns.get("pca")):
+        suffix = "_before"
+        while f"X_pca{suffix}" in adata.obsm:
+            suffix += "_before"
+        log.warning(f"The components that were in obsm['X_pca'] are now in obsm['X_pca{suffix}'].")
+        for place, name in PCA_PLACES.items():
+            if name in (entries := getattr(adata, place)):
+                entries[name + suffix] = entries[name]
 
 
 def _set_columns(adata: AnnData, axis: str, table: pd.DataFrame) -> None:

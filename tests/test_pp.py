@@ -128,3 +128,52 @@ def test_refuses_and_leaves_no_trace(options, message):
 def test_takes_only_anndata():
     with pytest.raises(InputError, match="not a DataFrame"):
         pp.cell_qc(cut().to_df())
+
+
+@both_methods
+def test_components_are_where_scanpy_puts_them(name, tmp_path):
+    import scanpy as sc
+
+    adata = getattr(pp, name)(cut(), n_top_genes=200, n_pcs=10, clip="seurat", copy=True)
+    theirs = sc.pp.pca(adata, 10, layer="residuals", svd_solver="full", copy=True)
+    signs = np.sign((adata.varm["PCs"] * theirs.varm["PCs"]).sum(axis=0))
+    np.testing.assert_allclose(adata.obsm["X_pca"], theirs.obsm["X_pca"] * signs, atol=0.01)
+    np.testing.assert_allclose(adata.varm["PCs"], theirs.varm["PCs"] * signs, atol=1e-3)
+    np.testing.assert_allclose(
+        adata.uns["pca"]["variance_ratio"], theirs.uns["pca"]["variance_ratio"], rtol=1e-4
+    )
+    adata.write_h5ad(tmp_path / "a.h5ad")
+    assert "X_pca" not in getattr(pp, name)(cut(), n_pcs=None, copy=True).obsm
+    assert getattr(pp, name)(cut(), n_top_genes=7, subset=True, copy=True).varm["PCs"].shape == (7, 7)
+
+
+def test_components_and_layers_of_the_users_are_not_lost():
+    adata = cut()
+    adata.obsm["X_pca"] = mine = np.ones((adata.n_obs, 2))
+    for _ in range(2):
+        pp.sctransform(adata, corrected=True)
+    assert set(adata.obsm) == {"X_pca", "X_pca_before"} and np.array_equal(adata.obsm["X_pca_before"], mine)
+    other = cut()
+    other.layers["log_corrected"] = other.X
+    with pytest.raises(InputError, match="would be lost"):
+        pp.sctransform(other, corrected=True)
+
+
+def test_markers_have_the_fold_changes_of_the_counts():
+    import scanpy as sc
+
+    adata = nbfast.datasets.pbmc()
+    pp.sctransform(adata, corrected=True, n_pcs=None)
+    np.testing.assert_allclose(
+        adata.layers["log_corrected"].expm1().toarray(),
+        nbfast.sctransform(adata).corrected_counts().toarray(),
+        rtol=1e-5,
+    )
+    sc.tl.rank_genes_groups(adata, "celltype", groups=["B"], layer="log_corrected")
+    changes = sc.get.rank_genes_groups_df(adata, "B").set_index("names")["logfoldchanges"]
+    assert (
+        changes.notna().all()
+        and 5 < changes["CD79A"] < 10
+        and changes["CD3D"] < -2
+        and abs(changes["RPL13"]) < 1
+    )

@@ -11,8 +11,10 @@ import matplotlib
 import numpy as np
 import pytest
 from small_data import simulated_bulk, simulated_cells
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import nbfast
+from nbfast.core.blas import one_blas_thread
 from nbfast.core.runner import Runner
 from nbfast.io.output.stream import write_cells
 from nbfast.report.figures import simple_picture
@@ -48,7 +50,9 @@ def test_writing_names_that_repeat(tmp_path, untouched_filters):
     cells = simulated_cells()
     for name in ("a.h5ad", "a.zarr"):
         var = cells.var.rename({"g11": "g10"})
-        write_cells(tmp_path / name, cells.obs, var, {"text": "a"}, [(cells.X, cells.X.toarray())])
+        write_cells(
+            tmp_path / name, cells.obs, var, {"text": "a"}, [{"X": cells.X.toarray(), "counts": cells.X}]
+        )
 
 
 def test_large_blocks_reach_a_cluster_whole(untouched_filters):
@@ -80,3 +84,17 @@ def test_pictures_on_two_threads_give_the_style_back(untouched_filters):
 def test_a_progress_bar_leaves_multiprocessing_and_threads_alone():
     done = subprocess.run([sys.executable, "-W", "error", "-c", A_BAR], capture_output=True, text=True)
     assert done.returncode == 0 and "fitting" in done.stderr
+
+
+def test_blas_gets_its_threads_back_after_the_last_holder():
+    def counts():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    first, second = one_blas_thread(), one_blas_thread()
+    first.__enter__(), first.__exit__(None, None, None)
+    with threadpool_limits(2, "blas"):
+        before, first = counts(), one_blas_thread()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert counts() <= {1}
+        second.__exit__(None, None, None)
+        assert counts() == before

@@ -4,7 +4,10 @@ import json
 import sys
 import time
 from contextlib import nullcontext
+from importlib import import_module
 
+import anndata
+import dask
 import numpy as np
 import pandas as pd
 from protocol import memory_mb
@@ -14,9 +17,22 @@ import nbfast
 N_VARIABLE = 3000
 
 
-def cells(job):
+def fitted(job):
     fit = nbfast.regularized_nb if job["method"] == "Mayer" else nbfast.sctransform
-    model = fit(job["path"], threads=job["threads"])
+    return fit(job["path"], threads=job["threads"])
+
+
+def components(job, model):
+    if job["pca"] == "nbfast":
+        return float(model.pca(50).variance.sum())
+    with dask.config.set(scheduler="synchronous"):
+        adata = anndata.AnnData(model.residuals(genes=model.variable_genes(N_VARIABLE)))
+        sys.modules["scanpy"].pp.pca(adata, 50, svd_solver="covariance_eigh")
+        return float(adata.obsm["X_pca"].compute().var(axis=0).sum())
+
+
+def cells(job):
+    model = fitted(job)
     # Summing the squares makes Dask compute every residual, and keeps none.
     squares = model.residuals(genes=model.variable_genes(N_VARIABLE)).map_blocks(
         lambda chunk: np.einsum("cg,cg->g", chunk, chunk)[None], chunks=(1, N_VARIABLE), dtype=np.float32
@@ -52,12 +68,13 @@ def warm_up():
 if __name__ == "__main__":
     job = json.loads(sys.argv[1])
     warm_up()
+    if job["pca"] == "scanpy":
+        import_module("scanpy")
     counts = np.load(job["path"]) if job["method"] == "deseq" else None
     with cluster(job["workers"]) if job["workers"] else nullcontext():
+        began = time.perf_counter()
+        model = fitted(job) if job["pca"] else None
         started = time.perf_counter()
-        answer = cells(job) if counts is None else bulk(job, counts)
-        print(
-            json.dumps(
-                {"seconds": time.perf_counter() - started, "peak_mb": memory_mb("VmHWM"), "answer": answer}
-            )
-        )
+        answer = components(job, model) if job["pca"] else cells(job) if counts is None else bulk(job, counts)
+        times = {"fit": started - began, "seconds": time.perf_counter() - started}
+        print(json.dumps({**times, "peak_mb": memory_mb("VmHWM"), "answer": answer}))

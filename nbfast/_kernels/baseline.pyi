@@ -3,6 +3,8 @@ from numpy import ndarray
 
 n_lanes: int
 strip_width: int
+gram_band: int
+float_pad: int
 
 def special_functions(y: ndarray, r: ndarray, values_out: ndarray) -> None: ...
 def moment_estimates(
@@ -62,8 +64,10 @@ def infer(
     method: object,
     beta: ndarray,
     alpha: ndarray,
-    contrast: ndarray,
-    results_out: ndarray,
+    contrasts: ndarray,
+    likelihood_out: ndarray,
+    inverse_out: ndarray,
+    sandwich_out: ndarray,
     threads: int,
 ) -> None: ...
 def cooks_distances(
@@ -145,3 +149,19 @@ def tally_statistics(
     tallies_out: ndarray,
     threads: int,
 ) -> None: ...
+def write_added(
+    counts: object,
+    regressors: object,
+    genes: ndarray,
+    beta: ndarray,
+    alpha: ndarray,
+    min_variance: float,
+    limit: float,
+    added_out: ndarray,
+    threads: int,
+) -> None: ...
+def add_gram(counts: object, values: ndarray, gram: ndarray, threads: int) -> None: ...
+def add_by_gene(
+    counts: object, values: ndarray, by_cell: ndarray, group: ndarray, sums: ndarray, threads: int
+) -> None: ...
+def add_by_cell(counts: object, values: ndarray, by_gene: ndarray, sums: ndarray) -> None: ...

@@ -18,36 +18,37 @@ cdef inline void evaluate_fit(
 
 cdef void inference_task(
     const Block* block, Span genes, double* scratch, const Method* method, const double* beta,
-    const double* alphas, const double* contrast,
-    double* likelihood_out, double* inverse_out, double* sandwich_out,
+    const double* alphas, const double[:, ::1] contrasts,
+    double* likelihood_out, double[:, ::1] inverse_out, double[:, ::1] sandwich_out,
 ) noexcept nogil:
     cdef Lanes lanes
     cdef Solver* solver = &lanes.solver
     cdef vec inverse, sandwich
-    cdef int k
+    cdef int c, k
     open_lanes(&lanes, block, genes, scratch)
     while refill(&lanes, block, ALL_LANES):
         evaluate_fit(&lanes, block, method, beta, alphas)
-        for k in range(block.layout.n_coefficients):
-            solver.step[k] = splat(contrast[k])
-        solve(&block.layout, solver.matrices.factor, solver.step)
-        multiply(&block.layout.predictors, solver.step, solver.terms)
-        inverse = splat(0.0)
-        sandwich = splat(0.0)
-        for k in range(block.layout.n_coefficients):
-            inverse += contrast[k] * solver.step[k]
-        for k in range(block.layout.n_strata):
-            sandwich += solver.moments[k] * solver.terms[k] * solver.terms[k]
         write_run(&lanes, solver.gain - solver.loss, likelihood_out)
-        write_run(&lanes, inverse, inverse_out)
-        write_run(&lanes, sandwich, sandwich_out)
+        for c in range(contrasts.shape[0]):
+            for k in range(block.layout.n_coefficients):
+                solver.step[k] = splat(contrasts[c, k])
+            solve(&block.layout, solver.matrices.factor, solver.step)
+            multiply(&block.layout.predictors, solver.step, solver.terms)
+            inverse = splat(0.0)
+            sandwich = splat(0.0)
+            for k in range(block.layout.n_coefficients):
+                inverse += contrasts[c, k] * solver.step[k]
+            for k in range(block.layout.n_strata):
+                sandwich += solver.moments[k] * solver.terms[k] * solver.terms[k]
+            write_run(&lanes, inverse, &inverse_out[c, 0])
+            write_run(&lanes, sandwich, &sandwich_out[c, 0])
 
 
 def infer(
-    block, strata, method, const double[:, ::1] beta, const double[::1] alpha, const double[::1] contrast,
-    double[:, ::1] results_out, int threads,
+    block, strata, method, const double[:, ::1] beta, const double[::1] alpha, const double[:, ::1] contrasts,
+    double[::1] likelihood_out, double[:, ::1] inverse_out, double[:, ::1] sandwich_out, int threads,
 ):
-    """Write three rows: the log likelihood less its constant, c'Hc and c'HAHc, with H = (A + ridge)^-1."""
+    """Write the log likelihood less its constant, and each contrast's c'Hc and c'HAHc: H = (A + ridge)^-1."""
     cdef Block data = read_block(block, strata)
     cdef Method settings = read_method(method)
     cdef double[:, ::1] scratch = lanes_scratch(&data, threads)
@@ -55,5 +56,5 @@ def infer(
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         inference_task(
             &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &settings, &beta[0, 0],
-            &alpha[0], &contrast[0], &results_out[0, 0], &results_out[1, 0], &results_out[2, 0],
+            &alpha[0], contrasts, &likelihood_out[0], inverse_out, sandwich_out,
         )

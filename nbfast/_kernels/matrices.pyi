@@ -5,6 +5,15 @@ LOG_UNIT: float
 def convert_counts(values: ndarray, counts_out: ndarray) -> bool: ...
 def pack_rows(dense: ndarray, rows: ndarray, keys_out: ndarray) -> None: ...
 def compress(dense: ndarray, indptr_out: ndarray, indices_out: ndarray, data_out: ndarray) -> None: ...
+def add_entries(
+    indptr: ndarray,
+    indices: ndarray,
+    data: ndarray,
+    cuts: ndarray,
+    row_place: ndarray,
+    column_place: ndarray,
+    sums: ndarray,
+) -> bool: ...
 def count_nonzeros(dense: ndarray, by_row_out: ndarray) -> None: ...
 def summarize(
     indptr: ndarray,
@@ -20,6 +29,15 @@ def append_cells(
     data: ndarray,
     first_cell: int,
     ends: ndarray,
+    indices_out: ndarray,
+    data_out: ndarray,
+) -> None: ...
+def select_columns(
+    indptr: ndarray,
+    indices: ndarray,
+    data: ndarray,
+    new_column: ndarray,
+    indptr_out: ndarray,
     indices_out: ndarray,
     data_out: ndarray,
 ) -> None: ...

@@ -13,6 +13,10 @@ ctypedef fused number:
     float
     double
 
+ctypedef fused index:
+    int
+    long long
+
 ctypedef fused stored:
     unsigned short
     int
@@ -88,6 +92,22 @@ def compress(const number[:, ::1] dense, int[::1] indptr_out, int[::1] indices_o
             indptr_out[row + 1] = n
 
 
+def select_columns(
+    const long long[::1] indptr, const int[::1] indices, const number[::1] data, const int[::1] new_column,
+    long long[::1] indptr_out, int[::1] indices_out, number[::1] data_out,
+):
+    """Renumber the columns, and drop those numbered -1. The outputs need room for one entry more."""
+    cdef Py_ssize_t row, i, n = 0
+    with nogil:
+        indptr_out[0] = 0
+        for row in range(indptr.shape[0] - 1):
+            for i in range(indptr[row], indptr[row + 1]):
+                indices_out[n] = new_column[indices[i]]
+                data_out[n] = data[i]
+                n += new_column[indices[i]] >= 0
+            indptr_out[row + 1] = n
+
+
 def count_columns(
     const long long[::1] indptr, const int[::1] indices, const Py_ssize_t[::1] cuts,
     long long[:, ::1] sizes_out,
@@ -122,6 +142,30 @@ def transpose(
                 indices_out[place] = row
                 counts_out[place] = count
                 n_bad += <number>count != data[i]
+    return n_bad == 0
+
+
+def add_entries(
+    const long long[::1] indptr, const index[::1] indices, const number[::1] data, const Py_ssize_t[::1] cuts,
+    const long long[::1] row_place, const long long[::1] column_place, long long[:, ::1] sums,
+):
+    """Add each entry at the sum of its row's place and its column's, in its part's own sums.
+
+    Return whether all are counts above 0, in rising columns that exist. If not, the sums mean nothing.
+    """
+    cdef int part, n_parts = cuts.shape[0] - 1, count
+    cdef Py_ssize_t row, i, column, previous, n_bad = 0
+    cdef long long* total
+    for part in prange(n_parts, nogil=True, num_threads=n_parts):
+        for row in range(cuts[part], cuts[part + 1]):
+            previous, total = -1, &sums[part, 0] + row_place[row]
+            for i in range(indptr[row], indptr[row + 1]):
+                column, count = indices[i], as_count(data[i])
+                if not (previous < column < column_place.shape[0] and count > 0 and <number>count == data[i]):
+                    n_bad += 1
+                    break
+                total[column_place[column]] += count
+                previous = column
     return n_bad == 0
 
 

@@ -4,9 +4,10 @@
 # A vec cannot be compared with `<`, assigned a number or divided with one: use less() and splat().
 
 cdef extern from "gamma.h" nogil:
-    enum: LANES
+    enum: LANES, FLOAT_LANES
     const double LN2, ROUNDER
     ctypedef double vec
+    ctypedef float floats
     ctypedef unsigned long long mask
 
     vec splat(double)
@@ -15,6 +16,10 @@ cdef extern from "gamma.h" nogil:
     mask less(vec, vec)
     mask at_least(vec, vec)
     mask equal(vec, vec)
+    floats no_floats()
+    unsigned int float_bits(float)
+    floats high_halves(const unsigned int*)
+    floats low_halves(const unsigned int*)
     mask no_lanes()
     mask only_lane(int)
     int lanes_in(mask)

@@ -1,8 +1,11 @@
-"""A contrast's estimate and standard error for each gene, from coefficients already fitted."""
+"""Contrasts' estimates and standard errors for each gene, from coefficients already fitted."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,34 +30,54 @@ from nbfast.fitting.strata import Strata
 PROBING_RIDGE = 1e-10
 
 
+class Estimated(NamedTuple):
+    """The effects that are reported, R's own, and the genes that are 0 for want of any count."""
+
+    effects: Effects
+    as_in_r: Effects
+    is_zero: np.ndarray
+
+
 def contrast_effects(
-    fit: FitState, contrast: Contrast, runner: Runner, *, with_errors: bool = True
-) -> tuple[Effects, Effects, np.ndarray]:
-    """Return the effects that are reported, R's own, and the genes that are 0 for want of any count."""
-    effects = as_in_r = combined(fit, fit.replaced, fit.shrunken, contrast, runner if with_errors else None)
+    fit: FitState, contrasts: Sequence[Contrast], runner: Runner, *, with_errors: bool = True
+) -> Iterator[Estimated]:
+    """Estimate all the contrasts in one pass over the counts. Within this file, each has a column."""
+    vectors = np.array([fit.basis.contrast(contrast.vector) for contrast in contrasts])
+    effects = as_in_r = _combined(fit, fit.replaced, fit.shrunken, vectors, runner if with_errors else None)
     if fit.shrunken is None:
-        effects = _without_runaways(fit, as_in_r, fit.basis.contrast(contrast.vector), runner)
-    is_zero = _zero_in(fit, contrast.compared)
-    return effects.without(is_zero), as_in_r.without(is_zero), is_zero
+        effects = _without_runaways(fit, as_in_r, vectors, runner)
+    for k, is_zero in enumerate(_zero_in(fit, [contrast.compared for contrast in contrasts])):
+        yield Estimated(_column(effects, k).without(is_zero), _column(as_in_r, k).without(is_zero), is_zero)
 
 
-def combined(
-    fit: FitState, data: BulkCounts, shrunken: Shrunken | None, contrast: Contrast, runner: Runner | None
+def under_prior(fit: FitState, shrunken: Shrunken, contrast: Contrast, runner: Runner) -> Effects:
+    """Combine coefficients that were fitted to the original counts under a normal prior."""
+    vectors = fit.basis.contrast(contrast.vector)[None]
+    return _column(_combined(fit, fit.experiment.data, shrunken, vectors, runner), 0)
+
+
+def _column(effects: Effects, k: int) -> Effects:
+    return Effects(*(np.ascontiguousarray(array[:, k]) for array in effects))
+
+
+def _combined(
+    fit: FitState, data: BulkCounts, shrunken: Shrunken | None, vectors: np.ndarray, runner: Runner | None
 ) -> Effects:
     """Combine the coefficients under a normal prior, or else the plain ones. Errors need a `runner`."""
-    vector, strata, variance = fit.basis.contrast(contrast.vector), fit.strata, None
-    beta, converged = fit.estimates.beta, fit.estimates.converged
+    strata, variance, beta, converged = fit.strata, None, fit.estimates.beta, fit.estimates.converged
     if shrunken is not None:
         prior, beta, converged = shrunken.prior, shrunken.beta, shrunken.converged
-        vector, strata, variance = vector @ prior.to_standard, prior.strata, prior.variance
+        strata, variance = prior.strata, prior.variance
+        vectors = np.array([vector @ prior.to_standard for vector in vectors])
     if runner is None:
-        return Effects(_estimate(beta, vector), np.full(len(beta), np.nan), converged)
+        return _of(beta, vectors, np.full((len(beta), len(vectors)), np.nan), converged)
     by_gene, method = (beta, fit.estimates.alpha, converged), main_method(strata, data.min_mu, variance)
-    return data.map(runner, "testing", _effects, fit.rows, by_gene, strata, method, vector)
+    return data.map(runner, "testing", _effects, fit.rows, by_gene, strata, method, vectors)
 
 
-def _estimate(beta: np.ndarray, contrast: np.ndarray) -> np.ndarray:
-    return np.asarray(sum(beta[:, k] * (contrast[k] / LN2) for k in np.flatnonzero(contrast)))
+def _of(beta: np.ndarray, vectors: np.ndarray, error: np.ndarray, converged: np.ndarray) -> Effects:
+    estimate = np.array([sum(beta[:, k] * (each[k] / LN2) for k in np.flatnonzero(each)) for each in vectors])
+    return Effects(estimate.T, error, converged[:, None].repeat(len(vectors), axis=1))
 
 
 def _effects(
@@ -64,14 +87,14 @@ def _effects(
     converged: np.ndarray,
     strata: Strata,
     method: Method,
-    contrast: np.ndarray,
+    contrasts: np.ndarray,
     threads: int,
 ) -> Effects:
-    variance = infer(block.with_relative_weights(), beta, alpha, strata, method, contrast, threads).variance
-    return Effects(_estimate(beta, contrast), np.sqrt(variance) / LN2, converged)
+    variance = infer(block.with_relative_weights(), beta, alpha, strata, method, contrasts, threads).variance
+    return _of(beta, contrasts, np.sqrt(variance) / LN2, converged)
 
 
-def _without_runaways(fit: FitState, effects: Effects, contrast: np.ndarray, runner: Runner) -> Effects:
+def _without_runaways(fit: FitState, effects: Effects, contrasts: np.ndarray, runner: Runner) -> Effects:
     """Correct the fallback fits in which nothing but the ridge stops the contrast on its way to infinity.
 
     They get the point where the main fit's steps would rest, as any gene with an all-zero group does.
@@ -82,10 +105,10 @@ def _without_runaways(fit: FitState, effects: Effects, contrast: np.ndarray, run
         return effects
     estimate, error, converged = (array[genes] for array in effects)
     # An estimate that the bound held back is too small.
-    converged &= ~np.isin(np.abs(estimates.beta[genes][:, contrast != 0]), FALLBACK_BOUNDS).any(axis=1)
+    converged &= np.isin(np.abs(estimates.beta[genes]), FALLBACK_BOUNDS) @ np.abs(contrasts.T) == 0
     by_gene = estimates.alpha[genes], estimate, error, converged
     rows = fit.rows[genes]
-    corrected = fit.replaced.map(runner, "testing", _refit_runaways, rows, by_gene, fit.strata, contrast)
+    corrected = fit.replaced.map(runner, "testing", _refit_runaways, rows, by_gene, fit.strata, contrasts)
     effects = Effects(*(array.copy() for array in effects))
     for array, values in zip(effects, corrected, strict=True):
         array[genes] = values
@@ -99,21 +122,21 @@ def _refit_runaways(
     error: np.ndarray,
     converged: np.ndarray,
     strata: Strata,
-    contrast: np.ndarray,
+    contrasts: np.ndarray,
     threads: int,
 ) -> Effects:
-    runaway = ~_is_estimable(block, strata, contrast, threads)
-    if runaway.any():
-        block, alpha = block[runaway].with_relative_weights(), alpha[runaway]
+    runaway = ~_is_estimable(block, strata, contrasts, threads)
+    if len(genes := np.flatnonzero(runaway.any(axis=1))):
+        block, alpha = block[genes].with_relative_weights(), alpha[genes]
         method = main_method(strata, block.min_mu)
         beta, _ = least_squares_start(block, alpha, strata, threads)
         settled, _ = run_irls(block, alpha, beta, strata, Method(method.ridge, min_mu=block.min_mu), threads)
-        effects = _effects(block, beta, alpha, settled, strata, method, contrast, threads)
-        estimate[runaway], error[runaway], converged[runaway] = effects
+        effects = _effects(block, beta, alpha, settled, strata, method, contrasts, threads)
+        estimate[runaway], error[runaway], converged[runaway] = (array[runaway[genes]] for array in effects)
     return Effects(estimate, error, converged)
 
 
-def _is_estimable(block: Block, strata: Strata, contrast: np.ndarray, threads: int) -> np.ndarray:
+def _is_estimable(block: Block, strata: Strata, contrasts: np.ndarray, threads: int) -> np.ndarray:
     """Whether the contrast lies in the span of the design rows of each gene's non-zero samples."""
     is_nonzero = (block.counts > 0) if block.weights is None else (block.counts * block.weights > 0)
     ones = np.ones((1, block.counts.shape[1]))
@@ -122,16 +145,21 @@ def _is_estimable(block: Block, strata: Strata, contrast: np.ndarray, threads: i
     rows = strata.layout.predictors
     ridge = PROBING_RIDGE * np.bincount(rows.index, rows.value**2, strata.n_coefficients)
     beta, alpha = np.zeros((len(block), len(ridge))), np.full(len(block), 1e-30)
-    inference = infer(probe, beta, alpha, strata, Method(ridge, exact=False), contrast, threads)
+    inference = infer(probe, beta, alpha, strata, Method(ridge, exact=False), contrasts, threads)
     return inference.inverse < 2 * inference.variance
 
 
-def _zero_in(fit: FitState, samples: np.ndarray | None) -> np.ndarray:
-    """Mark the genes that have no count in any of the samples, or none at all once outliers are replaced."""
-    data, rows, is_zero = fit.experiment.data, fit.rows, fit.estimates.base_mean == 0
-    if samples is not None:
-        candidates = np.flatnonzero(fit.experiment.detected[rows] <= np.count_nonzero(~samples))
-        for piece in data.pieces(len(candidates)):
-            genes = candidates[piece]
-            is_zero[genes] |= ~dense_rows(data.counts, rows[genes])[:, samples].any(axis=1)
+def _zero_in(fit: FitState, compared: list[np.ndarray | None]) -> np.ndarray:
+    """Mark the genes without a count in each set of samples, or anywhere once outliers are replaced."""
+    data, rows, strata = fit.experiment.data, fit.rows, fit.strata
+    is_zero = np.tile(fit.estimates.base_mean == 0, (len(compared), 1))
+    sets = {k: samples for k, samples in enumerate(compared) if samples is not None}
+    most = max((np.count_nonzero(~samples) for samples in sets.values()), default=0)
+    candidates, starts = np.flatnonzero(fit.experiment.detected[rows] <= most), strata.start[:-1]
+    members = np.array([samples[strata.samples[starts]] for samples in sets.values()], np.float32)
+    for piece in data.pieces(len(candidates)):
+        genes = candidates[piece]
+        is_seen = np.ascontiguousarray((dense_rows(data.counts, rows[genes]) > 0).T)[strata.samples]
+        by_stratum = np.array([is_seen[first:stop].any(axis=0) for first, stop in pairwise(strata.start)])
+        is_zero[np.array([*sets])[:, None], genes] |= members @ by_stratum == 0
     return is_zero

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from nbfast.bulk.experiment import Experiment
 from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.hypotheses import Request
 from nbfast.bulk.refit import refitted
-from nbfast.bulk.results import results_table
+from nbfast.bulk.results import results_table, results_tables
 from nbfast.bulk.summary import describe_fit
 from nbfast.bulk.transforms import scaling
 from nbfast.bulk.transforms.stabilize import new_samples, regularized, stabilized, trend_and_means
@@ -33,14 +33,17 @@ from nbfast.core.arguments import (
     TestName,
 )
 from nbfast.core.errors import InputError, check_flags
+from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
-from nbfast.design.contrast import resolve_contrast
+from nbfast.design.contrast import level_pairs, resolve_contrast
 from nbfast.design.design import Design
-from nbfast.inference.table import Results
+from nbfast.inference.table import Results, long_table
 from nbfast.io.inputs import open_counts
 
 if TYPE_CHECKING:
     from nbfast.bulk.checks.findings import Check
+
+BYTES_PER_ROW = 200  # of a long table, at the peak of making it
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,6 +114,40 @@ class DeseqFit:
         table = results_table(self.state, resolved, request, self._runner(threads))
         table.attrs["could_permute"] = request.could_permute(self.state, resolved)
         return table
+
+    def compare(
+        self,
+        factor: str,
+        versus: Any = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        threads: int | None = None,
+        **options: Any,
+    ) -> pd.DataFrame:
+        """Test every other level of a factor against the level `versus`, or without it all pairs of levels.
+
+        The other arguments are those of `results`. Each pair gets its own test, also in a fit that has a
+        reduced design.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each pair and gene: `comparison`, `gene`, the columns of `results`, and `padj_global`.
+            That is adjusted over all the rows that have a `padj`, which is adjusted within its comparison.
+
+        Examples
+        --------
+        >>> table = fit.compare("guide", versus="control")
+        """
+        state, request = self.state, Request(**options)
+        if request.test == "lrt":
+            raise InputError("The likelihood ratio test is of all levels at once. Use results for it.")
+        pairs = level_pairs(self.design, factor, versus)
+        remedy = "Name one level to compare with, or fit fewer genes."
+        check_dense_size((len(pairs) * len(state.experiment.detected), BYTES_PER_ROW // 8), 8, remedy)
+        contrasts = [resolve_contrast(self.design, pair, at, state.experiment.samples) for pair in pairs]
+        tables = results_tables(replace(state, reduced=None), contrasts, request, self._runner(threads))
+        return long_table({table.attrs["comparison"]: table for table in tables}, "comparison")
 
     def check(
         self,
@@ -234,10 +271,9 @@ class DeseqFit:
     @property
     def coefficients(self) -> pd.DataFrame:
         """Log2 coefficients by gene, named as in DESeq2. Each is the fold change that `results` gives it."""
-        runner = self._runner(None)
-        contrasts = (resolve_contrast(self.design, name) for name in self.design.names)
-        effects = (contrast_effects(self.state, each, runner, with_errors=False)[0] for each in contrasts)
-        values = np.column_stack([each.estimate for each in effects])
+        contrasts = [resolve_contrast(self.design, name) for name in self.design.names]
+        estimated = contrast_effects(self.state, contrasts, self._runner(None), with_errors=False)
+        values = np.column_stack([each.effects.estimate for each in estimated])
         return pd.DataFrame(
             self.state.every_gene(values), self.state.experiment.labels.genes, list(self.design.names)
         )

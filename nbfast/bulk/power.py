@@ -13,7 +13,7 @@ from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.hypotheses import Request
 from nbfast.bulk.results import results_table
 from nbfast.bulk.steps import fit_experiment
-from nbfast.core.errors import InputError, check_count, check_number, without_notes
+from nbfast.core.errors import InputError, check_count, check_number, noting
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner, split_evenly
 from nbfast.design.contrast import resolve_contrast
@@ -102,7 +102,7 @@ def _simulate(
 def _calls(fit: FitState, counts: np.ndarray, request: Request, runner: Runner) -> np.ndarray:
     sheet = pd.DataFrame({"group": np.repeat(["a", "b"], counts.shape[1] // 2)})
     pilot, settings = fit.experiment, fit.settings
-    with without_notes():
+    with noting(None):
         experiment = prepare(
             open_counts(counts, "sample", gene_axis=0),
             sheet,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.effects import combined, contrast_effects
+from nbfast.bulk.effects import Estimated, contrast_effects, under_prior
 from nbfast.bulk.estimates import Effects
 from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.hypotheses import TESTS, Request
@@ -28,12 +29,25 @@ _STATUS_TYPE = pd.CategoricalDtype(STATUSES)
 
 def results_table(fit: FitState, contrast: Contrast, request: Request, runner: Runner) -> Results:
     """Test one contrast."""
+    return next(results_tables(fit, [contrast], request, runner))
+
+
+def results_tables(
+    fit: FitState, contrasts: Sequence[Contrast], request: Request, runner: Runner
+) -> Iterator[Results]:
     if fit.shrunken is not None and (request.shrink is not None or request.alternative == "lessAbs"):
         asked = named("alternative", "lessAbs") if request.shrink is None else named("shrink", request.shrink)
         raise InputError(f"{asked} needs unshrunken fold changes. Fit again without beta_prior.")
+    for contrast, estimated in zip(contrasts, contrast_effects(fit, contrasts, runner), strict=True):
+        yield _table(fit, contrast, estimated, request, runner)
+
+
+def _table(
+    fit: FitState, contrast: Contrast, estimated: Estimated, request: Request, runner: Runner
+) -> Results:
     experiment, rows, estimates = fit.experiment, fit.rows, fit.estimates
     every_gene, emptied = fit.every_gene, estimates.base_mean == 0
-    effects, as_in_r, is_zero = contrast_effects(fit, contrast, runner)
+    effects, as_in_r, is_zero = estimated
 
     test = TESTS[request.test or ("wald" if fit.reduced is None else "lrt")]
     outcome = test(fit, contrast, effects, request, runner)
@@ -119,7 +133,7 @@ def _shrink(
     data, rows, estimates = fit.experiment.data, fit.rows, fit.estimates
     if request.shrink == "normal":
         shrunken = _with_normal_prior(fit, contrast.by_levels, runner)
-        return combined(fit, data, shrunken, contrast, runner), None
+        return under_prior(fit, shrunken, contrast, runner), None
     emptied = estimates.base_mean == 0
     if request.shrink == "apeglm":
         mode = apeglm(data, rows, estimates, as_in_r, fit.design, contrast, runner)

@@ -9,17 +9,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
+from nbfast.cells.components import DEFAULT_COMPONENTS, Components, principal_components
 from nbfast.cells.model_state import ModelState
-from nbfast.cells.new_cells import new_regressors, new_rows
+from nbfast.cells.new_cells import cells_to_use
 from nbfast.cells.residuals import corrected_counts, dense_residuals, lazy_residuals
-from nbfast.core.arguments import ByCell, CountsLike, Genes, PathLike
+from nbfast.core.arguments import ByCell, Clip, Cluster, CountsLike, Genes, PathLike
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
 from nbfast.data.compressed import Compressed
-from nbfast.data.counts import Counts
 from nbfast.data.labels import find_genes
-from nbfast.io.inputs import open_counts
 
 SCTRANSFORM_GENES = 3000  # Seurat's number of variable genes
 WAYS_ROUND = (
@@ -107,7 +106,7 @@ class CellModel:
         regressors: ByCell | None = None,
         *,
         genes: Genes | None = None,
-        clip: float | None = None,
+        clip: Clip = None,
         dtype: DTypeLike = "float32",
         layer: str | None = None,
         threads: int | None = None,
@@ -124,8 +123,9 @@ class CellModel:
         genes
             Ids, symbols or a mask. By default all.
         clip
-            By default 30 for Mayer's method, and the root of the number of fitted cells for sctransform.
-            With another clip, anything that is regressed out is fitted again, which reads the fitted cells.
+            By default 30 for Mayer's method, and for sctransform the root of n, the number of fitted cells.
+            "seurat" is the root of n / 30. With another clip than the default, anything that is regressed
+            out is fitted again, which reads the fitted cells.
         dtype
             "float32" or "float64".
         layer
@@ -142,9 +142,7 @@ class CellModel:
             raise InputError(f"dtype is {dtype!r}. Use 'float32' or 'float64'.")
         dtype, runner = np.dtype(dtype), self._runner(threads)
         chosen = np.arange(len(self.state.genes)) if genes is None else find_genes(self.state.genes, genes)
-        cells, rows, table = self._inputs(
-            counts, regressors, layer, chosen, list(self.state.regressors), runner
-        )
+        cells, rows, table = cells_to_use(self.state, counts, regressors, layer, chosen, None, runner)
         recipe = self.state.recipe(chosen, rows, table, clip, runner)
         if cells.is_stored:
             # Names slow each task, and only serve messages about bad counts, which the fit ruled out.
@@ -154,6 +152,41 @@ class CellModel:
         return cells.labels.frame(
             dense_residuals(cells.values, recipe, dtype, runner), self.state.labels.genes[chosen]
         )
+
+    def pca(
+        self,
+        n_comps: int = DEFAULT_COMPONENTS,
+        *,
+        genes: Genes | None = None,
+        clip: Clip = None,
+        threads: int | None = None,
+        progress: bool | None = None,
+        client: Cluster = None,
+    ) -> Components:
+        """Find the principal components of the centred residuals, without ever holding those in memory.
+
+        Parameters
+        ----------
+        n_comps
+            How many components to find.
+        genes
+            Ids, symbols or a mask. By default the 3,000 most variable. Time and memory grow as the square
+            of their number.
+        clip
+            As for `residuals`.
+        threads, progress, client
+            As for the fit.
+
+        Examples
+        --------
+        >>> components = nbfast.sctransform("atlas.h5ad").pca(50)
+        >>> components.scores.shape, components.project(new_cells).shape
+        """
+        state = self.state
+        chosen = state.variable_rows(SCTRANSFORM_GENES) if genes is None else find_genes(state.genes, genes)
+        threads = self._threads if threads is None else threads
+        runner = Runner.of(threads, progress, client, state.fitted_cells().is_stored)
+        return principal_components(state, chosen, n_comps, clip, runner)
 
     def variable_genes(self, n: int | None = None) -> pd.Index:
         """Name the `n` genes of largest residual variance, the largest first.
@@ -181,13 +214,11 @@ class CellModel:
 
         runner, encoding = self._runner(threads), self.state.parameters.encoding
         every = np.arange(len(self.state.genes))
-        cells, rows, table = self._inputs(counts, regressors, layer, every, list(encoding.levels), runner)
-        recipe = self.state.pearson(every, table, None, rows)
-        medians = np.array(
-            [np.median(self.state.regressors[name].to_numpy(np.float64)) for name in encoding.numeric]
+        cells, rows, table = cells_to_use(
+            self.state, counts, regressors, layer, every, list(encoding.levels), runner
         )
-        typical_z = encoding.whiten(medians[:, None]).ravel()
-        parts = cells.map_cells(runner, "correcting", corrected_counts, recipe, typical_z)
+        recipe = self.state.pearson(every, table, None, rows)
+        parts = cells.map_cells(runner, "correcting", corrected_counts, recipe, self.state.typical_z())
         if cells.labels.genes_in_rows:
             return csr_matrix(hstack([part.to_scipy() for part in parts], format="csr"))
         return csr_matrix(vstack([part.transposed().to_scipy() for part in parts], format="csr"))
@@ -220,27 +251,6 @@ class CellModel:
 
     def _runner(self, threads: int | None) -> Runner:
         return Runner.of(self._threads if threads is None else threads)
-
-    def _inputs(
-        self,
-        counts: Any,
-        regressors: Any,
-        layer: str | None,
-        chosen: np.ndarray,
-        names: list[str],
-        runner: Runner,
-    ) -> tuple[Counts, np.ndarray, pd.DataFrame]:
-        """Return the cells, the chosen genes' rows in their counts, and at least the named regressors."""
-        if counts is None:
-            if regressors is not None or layer is not None:
-                raise InputError("regressors and layer describe new cells. Pass their counts as well.")
-            return self.state.fitted_cells(), chosen, self.state.regressors
-        cells = open_counts(counts, "cell", layer=layer, like=self.state.labels).compressed(runner.threads)
-        return (
-            cells,
-            new_rows(self.state, cells, chosen),
-            new_regressors(self.state, cells, regressors, names, runner),
-        )
 
 
 def _dense_rows(counts: Compressed, _first: int, rows: np.ndarray, _threads: int) -> np.ndarray:

@@ -12,7 +12,8 @@ import pandas as pd
 
 from nbfast.cells.regress_out import RegressedOut, design_of, least_squares
 from nbfast.cells.residuals import LinearPart, Recipe
-from nbfast.core.errors import InputError, check_number
+from nbfast.core.arguments import Clip
+from nbfast.core.errors import InputError, check_number, named
 from nbfast.core.runner import Runner
 from nbfast.data.counts import Counts
 from nbfast.data.labels import Labels
@@ -20,6 +21,7 @@ from nbfast.design.encoding import Encoding
 from nbfast.fitting.regressors import encode
 
 STATUSES = ("ok", "all_zero", "too_few_cells", "fit_failed")
+SEURAT_CLIP_DIVISOR = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +69,23 @@ class ModelState:
             return rows[np.argsort(-size, kind="stable")[:n]]
         return rows[np.argsort(-variance, kind="stable")[:n]]
 
+    def typical_z(self) -> np.ndarray:
+        """The cell to which counts are corrected: one at the median of every numeric regressor."""
+        encoding = self.parameters.encoding
+        medians = [np.median(self.regressors[name].to_numpy(np.float64)) for name in encoding.numeric]
+        return encoding.whiten(np.reshape(medians, (-1, 1))).ravel()
+
+    def clip_of(self, clip: Clip) -> float:
+        check_clip(clip)
+        if isinstance(clip, str):
+            return math.sqrt(len(self.depth) / SEURAT_CLIP_DIVISOR)
+        return self.parameters.clip if clip is None else clip
+
     def recipe(
-        self, chosen: np.ndarray, rows: np.ndarray, table: pd.DataFrame, clip: float | None, runner: Runner
+        self, chosen: np.ndarray, rows: np.ndarray, table: pd.DataFrame, clip: Clip, runner: Runner
     ) -> Recipe:
         """For the chosen genes, which are `rows` in the counts of the cells that `table` describes."""
-        if clip is not None and clip != math.inf:
-            check_number("clip", clip, 0, open_ends=True)
+        clip = self.clip_of(clip)
         recipe, regressed_out = self.pearson(chosen, table, clip, rows), self.parameters.regressed_out
         if regressed_out is None or not len(chosen):
             return recipe
@@ -96,6 +109,14 @@ class ModelState:
             parameters.min_variance,
             parameters.clip if clip is None else clip,
         )
+
+
+def check_clip(clip: Any) -> None:
+    if isinstance(clip, str):
+        if clip != "seurat":
+            raise InputError(f"{named('clip')} is {clip!r}. Use 'seurat', or a number above 0.")
+    elif clip is not None and clip != math.inf:
+        check_number("clip", clip, 0, open_ends=True)
 
 
 def check_n_variable(n: Any) -> None:

@@ -14,9 +14,29 @@ from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.runner import Runner
 from nbfast.data.cell_tables import default_names
 from nbfast.data.counts import Counts
+from nbfast.io.inputs import open_counts
 
 
-def new_rows(model: ModelState, cells: Counts, chosen: np.ndarray) -> np.ndarray:
+def cells_to_use(
+    model: ModelState,
+    counts: Any,
+    regressors: Any,
+    layer: str | None,
+    chosen: np.ndarray,
+    names: list[str] | None,
+    runner: Runner,
+) -> tuple[Counts, np.ndarray, pd.DataFrame]:
+    """Return the new or the fitted cells, the chosen genes' rows there, and the named or all regressors."""
+    if counts is None:
+        if regressors is not None or layer is not None:
+            raise InputError("regressors and layer describe new cells. Pass their counts as well.")
+        return model.fitted_cells(), chosen, model.regressors
+    cells = open_counts(counts, "cell", layer=layer, like=model.labels).compressed(runner.threads)
+    names = list(model.regressors) if names is None else names
+    return cells, _new_rows(model, cells, chosen), _new_regressors(model, cells, regressors, names, runner)
+
+
+def _new_rows(model: ModelState, cells: Counts, chosen: np.ndarray) -> np.ndarray:
     """Find the chosen genes in the new counts, which need not have those that were not modelled."""
     genes, n_new = model.labels.genes, len(cells.labels.genes)
     if _go_by_position(genes, cells.labels.genes):
@@ -31,7 +51,7 @@ def new_rows(model: ModelState, cells: Counts, chosen: np.ndarray) -> np.ndarray
     return rows
 
 
-def new_regressors(
+def _new_regressors(
     model: ModelState, cells: Counts, regressors: Any, names: Sequence[str], runner: Runner
 ) -> pd.DataFrame:
     """Gather the named regressors from what is given, then from `obs`, and from the counts."""

@@ -93,6 +93,26 @@ class Recipe:
         if self.linear_part is not None:
             self.linear_part.subtract(genes, values_out)
 
+    def added(self, counts: Compressed, threads: int) -> np.ndarray:
+        """Give what each count adds to the Pearson residual of a zero. The counts have just these genes."""
+        added, fitted = np.zeros(len(counts.data), np.float32), np.flatnonzero(~np.isnan(self.beta[:, 0]))
+        kernels.write_added(
+            counts,
+            self.regressors,
+            fitted,
+            self.beta,
+            self.alpha,
+            self.min_variance,
+            self.clip,
+            added,
+            threads,
+        )
+        for gene in np.flatnonzero(self.log_moments[:, 1] > 0):
+            entries = slice(*counts.indptr[gene : gene + 2])
+            logs = scaled_logs(np.append(0, counts.data[entries]), self.log_moments[gene], self.clip)
+            added[entries] = logs[1:] - logs[0]
+        return added
+
 
 def scaled_logs(y: np.ndarray, moments: np.ndarray, clip: float) -> np.ndarray:
     """What Mayer et al. use in place of residuals for a gene whose fit fails."""

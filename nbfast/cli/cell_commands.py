@@ -32,6 +32,16 @@ def _number_or_auto(text: str) -> float | str:
     return text if text == "auto" else int(text)
 
 
+def _number_or(word: str) -> Callable[[str], float | str]:
+    def read(text: str) -> float | str:
+        try:
+            return text if text == word else float(text.removesuffix("%"))
+        except ValueError:
+            raise ValueError(f"{text!r} is neither a number nor {word!r}.") from None
+
+    return read
+
+
 def _cell_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(
         [
@@ -52,6 +62,15 @@ def _cell_options(command: Callable[..., None]) -> Callable[..., None]:
                 help="QC: the fewest genes in a cell. By default chosen for each run. The paper's is 700.",
             ),
             click.option("--n-sd", default=3.0, show_default=True, help="QC: the most SDs from the mean."),
+            click.option(
+                "--max-mito",
+                type=_number_or("auto"),
+                metavar="PERCENT",
+                help="QC: the highest mitochondrial share, or auto. By default any.",
+            ),
+            click.option(
+                "--mito-genes", metavar="NAME,...", help="The mitochondrial genes, if they are not found."
+            ),
             click.option("--layer", help="The layer of an h5ad or zarr that holds the counts, or raw."),
             click.option("--genome", help="The genome to keep, in a 10x .h5 that has several."),
             click.option(
@@ -110,14 +129,20 @@ def qc(out: Path, **options: Any) -> None:
     "--n-top-genes", type=click.IntRange(1), help="Variable genes. By default 3000, or Mayer's rule."
 )
 @click.option("--subset", is_flag=True, help="Write only the variable genes.")
+@click.option(
+    "--clip", type=_number_or("seurat"), metavar="SIZE", help="The largest residual, or seurat for Seurat's."
+)
+@click.option("--n-pcs", default=50, type=click.IntRange(0), show_default=True, help="Principal components.")
+@click.option("--corrected", is_flag=True, help="Also write the layer log_corrected, for finding markers.")
 @click.option("--save-model", is_flag=True, help="Also write NAME.model.h5ad, for nbfast.load.")
 @_cell_options
 @shared_options
 def normalize(out: Path, **options: Any) -> None:
-    """Turn cells' counts into Pearson residuals.
+    """Turn cells' counts into Pearson residuals and their principal components.
 
     COUNTS is as for `nbfast qc`. An h5ad or zarr is streamed, so its size does not matter. In the output, X
-    is the residuals and the layer "counts" is the raw counts. The report is NAME.report.html beside it.
+    is the residuals, the layer "counts" is the raw counts, and obsm["X_pca"] is the components. The report is
+    NAME.report.html beside it.
 
     \b
     Examples:
@@ -142,6 +167,6 @@ def _check_normalize_options(options: dict[str, Any]) -> None:
         if options[name.replace("-", "_")] not in (None, ()) and options["method"] != method:
             raise InputError(f"--{name} is for --method {method}. Add that, or leave --{name} out.")
     context = click.get_current_context()
-    for name in ("run", "min_genes", "n_sd"):
+    for name in ("run", "min_genes", "n_sd", "max_mito"):
         if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT and not options["qc"]:
             raise InputError(f"--{name.replace('_', '-')} is a setting of QC. Add --qc.")

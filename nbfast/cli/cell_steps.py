@@ -10,13 +10,23 @@ import numpy as np
 import pandas as pd
 
 import nbfast
+from nbfast.cells.components import DEFAULT_COMPONENTS, Components
+from nbfast.cells.mito import mito_mask
 from nbfast.cells.model import SCTRANSFORM_GENES, CellModel
-from nbfast.cells.qc import METRICS, limits_in_words
-from nbfast.cells.writing import variable_gene_columns, write_counts, write_residuals
+from nbfast.cells.model_state import check_clip
+from nbfast.cells.qc import METRICS, MITO, cell_totals, limits_in_words
+from nbfast.cells.writing import (
+    as_in_scanpy,
+    components_of,
+    variable_gene_columns,
+    write_counts,
+    write_residuals,
+)
 from nbfast.cli.common import notes, record, say
+from nbfast.core.arguments import Clip
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.runner import Runner
-from nbfast.data.counts import Counts
+from nbfast.data.counts import SAMPLE, Counts
 from nbfast.data.join import join_rows
 from nbfast.io.formats.anndata_files import Rounding, is_anndata_file, read_annotations
 from nbfast.io.formats.metrics import read_cell_tables
@@ -25,13 +35,17 @@ from nbfast.io.output.stream import check_disk_space
 from nbfast.io.output.tsv import write_tsv
 
 MODEL, VERDICTS, REPORT = ".model.h5ad", ".qc.tsv", ".report.html"
+WRITING = ("subset", "threads", "clip", "n_pcs", "corrected")
 
 
 class Written(NamedTuple):
-    """The model's genes that a file marks as variable, and whether it holds only those."""
+    """The model's genes that a file marks as variable, whether it holds only those, and what else it has."""
 
     variable: np.ndarray
     subset: bool
+    clip: Clip
+    components: Components | None
+    samples: pd.Series | None
 
 
 def run_qc(folder: Path, options: dict[str, Any]) -> None:
@@ -50,8 +64,14 @@ def companions(path: Path, options: dict[str, Any]) -> dict[Path, bool]:
 
 
 def run_normalize(path: Path, options: dict[str, Any]) -> None:
+    check_clip(options["clip"])
     cells, metrics = _read(options)
     verdicts, cells = _filter(cells, metrics, options) if options["qc"] else (None, cells)
+    if "pct_mito" in (*options["regress"], *options["latent_var"]) and "pct_mito" not in cells.obs:
+        totals = cell_totals(
+            cells, mito_mask(cells, _mito_genes(options), True), Runner.of(options["threads"])
+        )
+        cells = cells.with_columns(pd.DataFrame({"pct_mito": totals["pct_mito"]}))
     n_top = options["n_top_genes"] or (SCTRANSFORM_GENES if options["method"] == "sctransform" else None)
     n_genes, remedy = len(cells.labels.genes), "Add --subset, or choose another disk."
     if options["subset"]:
@@ -65,7 +85,7 @@ def run_normalize(path: Path, options: dict[str, Any]) -> None:
         regressors = list(dict.fromkeys([*regressors, "cell_cycle"]))
     model = _fit(cells, regressors or None, options)
     say(model)
-    written = write_model(model, cells, path, n_top, options["subset"], options["threads"])
+    written = write_model(model, cells, path, n_top, **{name: options[name] for name in WRITING})
     if options["save_model"]:
         model.save(path.with_suffix(MODEL))
     if verdicts is not None:
@@ -75,16 +95,29 @@ def run_normalize(path: Path, options: dict[str, Any]) -> None:
 
 
 def write_model(
-    model: CellModel, cells: Counts, path: Path, n_top: int | None, subset: bool, threads: int | None
+    model: CellModel,
+    cells: Counts,
+    path: Path,
+    n_top: int | None,
+    subset: bool,
+    threads: int | None,
+    clip: Clip = None,
+    n_pcs: int = DEFAULT_COMPONENTS,
+    corrected: bool = False,
 ) -> Written:
-    """Write the residuals, with all that is known of the cells and the genes."""
+    """Write the modelled genes' residuals and the components, with all that is known of cells and genes."""
     var = _var(cells).assign(**{name: c.array for name, c in variable_gene_columns(model, n_top).items()})
-    rows = np.flatnonzero(var["highly_variable"]) if subset else np.arange(len(var))
+    is_variable = var["highly_variable"].to_numpy()
+    rows = np.flatnonzero(is_variable if subset else var["theta"].notna())
     if not len(rows):
         raise InputError("No gene stands out as variable. Set --n-top-genes, or leave out --subset.")
-    obs = cells.with_columns(model.regressors).obs
-    write_residuals(model, rows, path, obs, var, _uns(), Runner.of(threads))
-    return Written(var["highly_variable"].to_numpy(), len(rows) < len(var))
+    components = components_of(model, is_variable, n_pcs, clip)
+    elements: dict[str, Any] = {} if components is None else as_in_scanpy(components, is_variable[rows])
+    obs, uns = cells.with_columns(model.regressors).obs, elements.get("uns", {}) | _uns()
+    elements |= {"obs": obs, "var": var.iloc[rows], "uns": uns}
+    write_residuals(model.state, rows, clip, corrected, path, elements, Runner.of(threads))
+    samples = next((obs[name] for name in (SAMPLE, model.batch) if name in obs), None)
+    return Written(is_variable, subset and len(rows) < model.theta.count(), clip, components, samples)
 
 
 def write_report(
@@ -118,19 +151,28 @@ def _read(options: dict[str, Any]) -> tuple[Counts, pd.DataFrame | None]:
 def _filter(
     cells: Counts, metrics: pd.DataFrame | None, options: dict[str, Any]
 ) -> tuple[pd.DataFrame, Counts]:
-    run = options["run"] or ("sample" if len(options["counts"]) > 1 else None)
-    settings = {name: options[name] for name in ("min_genes", "n_sd", "threads")}
-    verdicts = nbfast.cell_qc(cells, metrics, run=run, **settings)
+    settings = {name: options[name] for name in ("run", "min_genes", "n_sd", "max_mito", "threads")}
+    verdicts = nbfast.cell_qc(cells, metrics, mito_genes=_mito_genes(options), **settings)
     if not verdicts["keep"].any():
+        if (verdicts["failed_rule"] == MITO.number).any():
+            raise InputError(
+                f"No cell passes QC: --max-mito {options['max_mito']} removes the last. Raise it."
+            )
         raise InputError(
             f"No cell passes QC. The most genes in any cell is {verdicts['genes'].max():,.0f}, and "
             f"--min-genes is {limits_in_words(verdicts)}. Lower it."
         )
     say(f"QC keeps {verdicts['keep'].sum():,} of {counted(len(verdicts), 'cell')}")
-    say(f"  A cell needs {limits_in_words(verdicts)} genes{' in its run' if run else ''}.")
+    say(f"  A cell needs {limits_in_words(verdicts)} genes{' in its run' if 'run' in verdicts else ''}.")
     for reason, n in verdicts["reason"][~verdicts["keep"]].value_counts().loc[lambda n: n > 0].items():
         say(f"  {n:>7,}  {reason}")
+    if MITO.metric in verdicts and MITO.metric not in cells.obs:
+        cells = cells.with_columns(verdicts[[MITO.metric]])
     return verdicts, cells.of_columns(np.flatnonzero(verdicts["keep"]))
+
+
+def _mito_genes(options: dict[str, Any]) -> list[str] | None:
+    return None if options["mito_genes"] is None else options["mito_genes"].replace(",", " ").split()
 
 
 def _fit(cells: Counts, regressors: list[str] | None, options: dict[str, Any]) -> CellModel:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ import click
 
 import nbfast
 from nbfast.cli.common import PATH, notes, one_of, say, shared_options
+from nbfast.cli.file_names import results_names
 from nbfast.cli.outputs import output_folder
 from nbfast.core.arguments import Alternative, FactorMethod, FitType, Shrinkage, Strand, TestName
 
@@ -24,8 +24,7 @@ TEST_OPTIONS = ("test", "alpha", "lfc_threshold", "alternative")
 
 
 @click.command(no_args_is_help=True)
-@click.argument("counts", nargs=-1, required=True, type=PATH)
-@click.argument("samples", type=PATH)
+@click.argument("counts", nargs=-1, required=True, type=PATH, metavar="COUNTS... SAMPLES")
 @click.option("--design", required=True, metavar="FORMULA", help="Such as '~ batch + condition'.")
 @click.option("--out", required=True, type=PATH, help="The folder for the results.")
 @click.option(
@@ -42,6 +41,11 @@ TEST_OPTIONS = ("test", "alpha", "lfc_threshold", "alternative")
 @click.option(
     "--at", nargs=2, multiple=True, metavar="VARIABLE VALUE", help="Under an interaction, where to compare."
 )
+@click.option(
+    "--sample", multiple=True, metavar="COLUMN", help="For cells: what names a sample. Repeat for several."
+)
+@click.option("--by", metavar="COLUMN", help="For cells: their types, each tested by itself.")
+@click.option("--min-cells", default=10, show_default=True, help="For cells: the fewest in a sample's type.")
 @click.option("--reduced", metavar="FORMULA", help="Use the likelihood ratio test against this design.")
 @click.option("--test", type=one_of(TestName), help="By default lrt with --reduced, else wald.")
 @click.option(
@@ -64,12 +68,15 @@ TEST_OPTIONS = ("test", "alpha", "lfc_threshold", "alternative")
 @click.option("--round-counts", is_flag=True, help="Round fractional counts rather than refuse them.")
 @click.option("--layer", help="The layer of an h5ad or zarr that holds the counts, or raw.")
 @shared_options
-def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) -> None:
+def deseq(counts: tuple[Path, ...], out: Path, **options: Any) -> None:
     """Find differentially expressed genes, as DESeq2 does.
 
     COUNTS is a count table, or the files or folder that featureCounts, HTSeq, STAR, salmon, kallisto or RSEM
     wrote. SAMPLES is a sheet with a row for each sample. Writes results.tsv (with several contrasts, one
     file for each), the check's two tables, report.html and settings.json.
+
+    With --sample, COUNTS are cells, which are summed by sample and type. SAMPLES is then a table by cell or
+    by sample, and an h5ad or zarr needs none.
 
     \b
     Examples:
@@ -77,7 +84,10 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
           --contrast condition treated control --shrink apeglm --out results
       nbfast deseq salmon/ samples.xlsx --tx2gene tx2gene.csv \\
           --design '~ strain * C(time)' --reduced '~ strain + C(time)' --out course
+      nbfast deseq cells.h5ad --sample donor --sample condition --by celltype \\
+          --design '~ donor + condition' --out by_type
     """
+    counts, samples = _counts_and_sheet(counts, options)
     inputs = [*counts, samples, options["tx2gene"]]
     wanted = {
         "results.tsv": len({*options["contrast"], *options["coefficient"]}) <= 1,
@@ -85,28 +95,58 @@ def deseq(counts: tuple[Path, ...], samples: Path, out: Path, **options: Any) ->
         "normalized_counts.tsv": options["normalized"],
         "vst.tsv": options["vst"],
         "rlog.tsv": options["rlog"],
-        "fit.h5ad": options["save_fit"],
+        "fit.h5ad": options["save_fit"] and not options["sample"],
+        "n_cells.tsv": bool(options["sample"]),
         "report.html": not options["no_report"],
     }
     with output_folder(out, inputs, filter(wanted.get, wanted)) as draft:
-        sheet = nbfast.read_samples(samples)
-        fit = nbfast.deseq(
-            _counts(counts, sheet, options),
-            sheet,
-            options["design"],
-            reference=dict(options["reference"]),
-            lengths=False if options["no_lengths"] else None,
-            **{name: options[name] for name in FIT_OPTIONS},
-        )
+        sheet = None if samples is None else nbfast.read_samples(samples)
+        settings = {name: options[name] for name in FIT_OPTIONS}
+        settings |= {
+            "reference": dict(options["reference"]),
+            "lengths": False if options["no_lengths"] else None,
+        }
         asked = {"at": dict(options["at"]), **{name: options[name] for name in TEST_OPTIONS}}
         contrasts = [*dict.fromkeys([*options["contrast"], *options["coefficient"]])] or [None]
+        if options["sample"]:
+            from nbfast.cli.type_steps import write_by_type
+
+            settings |= {
+                "sample": list(options["sample"]),
+                "by": options["by"],
+                "min_cells": options["min_cells"],
+            }
+            fits = nbfast.pseudobulk_deseq(
+                _counts(counts, None, options), options["design"], samples=sheet, **settings
+            )
+            write_by_type(fits, contrasts, asked, options, draft)
+            return
+        fit = nbfast.deseq(_counts(counts, sheet, options), sheet, options["design"], **settings)
         write_results(
             fit, contrasts, asked, options["shrink"], options["check"], draft, not options["no_report"]
         )
         _write_extras(fit, draft, options)
 
 
-def _counts(paths: tuple[Path, ...], sheet: pd.DataFrame, options: dict[str, Any]) -> Any:
+def _counts_and_sheet(
+    paths: tuple[Path, ...], options: dict[str, Any]
+) -> tuple[tuple[Path, ...], Path | None]:
+    """The last path is the sheet. Cells need none, and no sheet is a folder or an HDF5 file."""
+    context = click.get_current_context()
+    for name in () if options["sample"] else ("by", "min_cells"):
+        if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT:
+            raise click.UsageError(
+                f"--{name.replace('_', '-')} is for cells. Name their samples with --sample."
+            )
+    if len(paths) == 1 and not options["sample"]:
+        raise click.UsageError("Give the counts and then the sample sheet. For cells, give --sample.")
+    is_counts = len(paths) == 1 or paths[-1].is_dir() or paths[-1].suffix.lower() in (".h5", ".h5ad")
+    counts, sheet = (paths, None) if options["sample"] and is_counts else (paths[:-1], paths[-1])
+    context.params |= {"counts": counts, "samples": sheet}
+    return counts, sheet
+
+
+def _counts(paths: tuple[Path, ...], sheet: pd.DataFrame | None, options: dict[str, Any]) -> Any:
     """Read the counts, unless they are one matrix of an h5ad or zarr, which may hold much else."""
     from nbfast.io.formats.anndata_files import Rounding, is_anndata_file
 
@@ -133,7 +173,7 @@ def write_results(
 
     tables = {contrast: fit.results(contrast, shrink=shrink, **asked) for contrast in contrasts}
     say(fit)
-    for name, (contrast, table) in zip(_file_names([*tables.values()]), tables.items(), strict=True):
+    for name, (contrast, table) in zip(results_names([*tables.values()]), tables.items(), strict=True):
         add_permutation(fit, contrast, table, asked)
         table.attrs["could_permute"] = False  # The advice is for Python.
         say(table.summary())
@@ -160,14 +200,3 @@ def _write_extras(fit: DeseqFit, folder: Path, options: dict[str, Any]) -> None:
             write_tsv(table if fit.genes_in_rows else table.T, folder / f"{make.__name__}.tsv", "gene")
     if options["save_fit"]:
         fit.save(folder / "fit.h5ad")
-
-
-def _file_names(tables: list[pd.DataFrame]) -> list[str]:
-    if len(tables) == 1:
-        return ["results.tsv"]
-    # One likelihood ratio test can come with several fold changes.
-    labels = [dict.fromkeys([table.attrs["comparison"], table.attrs["fold_change"]]) for table in tables]
-    names = [re.sub(r"[^\w.+-]+", "_", " with fold change ".join(label))[:100] for label in labels]
-    if len({name.casefold() for name in names}) < len(names):
-        names = [f"{number}_{name}" for number, name in enumerate(names, 1)]
-    return [f"results_{name}.tsv" for name in names]

@@ -31,4 +31,5 @@ Numbers: TypeAlias = "DataFrame | Series | Mapping[Any, float] | ArrayLike"  # b
 ByCell: TypeAlias = "str | Sequence[str] | DataFrame | Series | ArrayLike"  # columns' names, or values
 Grouping: TypeAlias = "str | Series | ArrayLike | None"  # a column of the sheet, or a label for each sample
 Genes: TypeAlias = "Iterable[str] | Series | ArrayLike"  # names, or a mask
+Clip: TypeAlias = float | Literal["seurat"] | None
 Cluster: TypeAlias = "Client | bool | None"

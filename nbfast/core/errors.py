@@ -14,7 +14,7 @@ from typing import Any, get_args
 
 # An argument within a message: its name, how Python writes it, and what follows its option in a command.
 _MARKED = re.compile("\x02(.*?)\x1f(.*?)\x1f(.*?)\x03", re.DOTALL)
-_IS_QUIET = ContextVar("is_quiet", default=False)
+_PREFIX: ContextVar[str | None] = ContextVar("prefix", default="")
 
 
 class InputError(ValueError):
@@ -52,18 +52,19 @@ def in_command(message: str, option_of: Callable[[str], str]) -> str:
 
 
 @contextmanager
-def without_notes() -> Iterator[None]:
-    """Drop this thread's notes, for work on data that the user never sees."""
-    token = _IS_QUIET.set(True)
+def noting(prefix: str | None) -> Iterator[None]:
+    """Start this thread's notes with what they are about. None drops them."""
+    token = _PREFIX.set(None if _PREFIX.get() is None else prefix)
     try:
         yield
     finally:
-        _IS_QUIET.reset(token)
+        _PREFIX.reset(token)
 
 
 def _word_for_python(record: logging.LogRecord) -> bool:
-    record.marked, record.msg, record.args = record.getMessage(), in_python(record.getMessage()), ()
-    return not _IS_QUIET.get()
+    marked = (_PREFIX.get() or "") + record.getMessage()
+    record.marked, record.msg, record.args = marked, in_python(marked), ()
+    return _PREFIX.get() is not None
 
 
 # Choices made for the user, such as rows dropped or another trend. Python shows level WARNING by default.

@@ -63,6 +63,17 @@ def is_sparse(values: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
 
 
+def is_plain(values: Any) -> bool:
+    """Whether a matrix is compressed rows or columns that a kernel can read as they are."""
+    if not (is_sparse(values) and values.format in ("csr", "csc")):
+        return False
+    _check_structure(values)
+    parts = values.data, values.indices
+    return all(
+        part.dtype in _KERNEL_TYPES and part.flags.c_contiguous and part.flags.aligned for part in parts
+    )
+
+
 def turned(values: Any) -> Any:
     """Transpose a dense or sparse matrix that has not been checked yet."""
     if is_sparse(values):
@@ -117,7 +128,7 @@ def to_compressed(
     if wanted[0] is not None:
         matrix = matrix[wanted[0]]
     if wanted[1] is not None:
-        matrix = matrix[:, wanted[1]]
+        matrix = _of_columns(matrix, wanted[1])
     converted, are_counts = _transposed(matrix, threads) if by_column else _copied(matrix)
     if not are_counts:
         bad = np.argmax(matrix.data != _copied(matrix)[0].data)
@@ -131,6 +142,20 @@ def to_compressed(
     if matrix.data.min(initial=1) == 0:
         matrix.eliminate_zeros()
     return _from_scipy(matrix)
+
+
+def _of_columns(matrix: Any, columns: np.ndarray) -> Any:
+    """Select columns of compressed rows, several times as fast as SciPy unless some are wanted twice."""
+    new_column = np.full(matrix.shape[1], -1, np.int32)
+    new_column[columns] = np.arange(len(columns))
+    if np.count_nonzero(new_column >= 0) < len(columns):
+        return matrix[:, columns]
+    parts = matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.indices, np.int32)
+    indptr, indices = np.empty_like(parts[0]), np.empty(matrix.nnz + 1, np.int32)
+    data = np.empty(matrix.nnz + 1, matrix.dtype)
+    matrices.select_columns(*parts, np.ascontiguousarray(matrix.data), new_column, indptr, indices, data)
+    kept = slice(indptr[-1])
+    return type(matrix)((data[kept], indices[kept], narrowed(indptr)), (matrix.shape[0], len(columns)))
 
 
 def _copied(matrix: Any) -> tuple[Compressed, bool]:

@@ -21,6 +21,7 @@ from nbfast.data.stored import Chunk, StoredCells, cell_spans
 from nbfast.data.totals import Totals, add_up, totals_of
 
 N_CELLS = "n_cells"  # The column by which a sheet says that its samples are sums of cells.
+SAMPLE, POOLED = "sample", "nbfast_pooled"  # The column that names each cell's file, and its mark in `uns`.
 N_PEEKED = 50  # Rows of a layer that are looked at to see whether it holds counts.
 
 
@@ -39,6 +40,7 @@ class Counts:
     lengths: pd.DataFrame | None = None
     layers: Mapping[str, Any] = field(default_factory=dict)  # other matrices, which a refusal may point to
     gene_table: pd.DataFrame | None = None  # an AnnData's var
+    is_pooled: bool = False  # whether the cells are of several files, which `SAMPLE` names
 
     @property
     def is_stored(self) -> bool:

@@ -79,6 +79,15 @@ class Chunk:
     def with_source(self, source: Any) -> Chunk:
         return replace(self, source=source)
 
+    def cut(self, most_cells: int) -> list[Chunk]:
+        """Split a long chunk of Dask's, which has to be read whole first."""
+        if self.n_cells <= most_cells:
+            return [self]
+        matrix = self.read()
+        matrix, span = matrix.tocsr() if is_sparse(matrix) else matrix, slice(0, matrix.shape[0])
+        pieces = StoredCells(matrix, [span], self.cells, self.genes).chunks(most_cells)
+        return [replace(piece, first=self.first + piece.first) for piece in pieces]
+
     def read(self) -> Any:
         """Read every stored value of these cells, unchecked, as cells by genes."""
         if isinstance(self.source, Element):

@@ -11,7 +11,7 @@ import pandas as pd
 from nbfast.core.errors import InputError, check_choice, counted, either, listed, log, named
 from nbfast.data.compressed import is_sparse, turned
 from nbfast.data.count_table import CountTable, aligned
-from nbfast.data.counts import Counts
+from nbfast.data.counts import POOLED, Counts
 from nbfast.data.headings import names_annotation, symbol_headings
 from nbfast.data.ids import find_ids
 from nbfast.data.join import named_in
@@ -88,7 +88,15 @@ def view_anndata(adata: Any, unit: str, values: Any, is_raw: bool = False) -> Co
         layers.setdefault(named("layer", "raw"), adata.raw.X)
     var = adata.raw.var if is_raw else adata.var
     labels = checked_labels(var.index, adata.obs_names, unit, genes_in_rows=False)
-    return Counts(values, labels, adata.obs, symbols_in(var), layers=layers, gene_table=var)
+    return Counts(
+        values,
+        labels,
+        adata.obs,
+        symbols_in(var),
+        layers=layers,
+        gene_table=var,
+        is_pooled=POOLED in adata.uns,
+    )
 
 
 def symbols_in(var: pd.DataFrame) -> pd.DataFrame | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,15 @@ def resolve_contrast(
     coefficient = int(used[0]) if len(used) == 1 and vector[used[0]] == 1 else None
     label = "{}: {} vs {}".format(*levels) + where if levels else _sum_in_words(design, vector, used)
     return Contrast(vector, label, levels, coefficient, by_levels, compared)
+
+
+def level_pairs(design: Design, name: str, versus: object = None) -> list[Levels]:
+    """List every other level against one, or else each level against all before it."""
+    factor = design.factor(name)
+    levels, base = factor.levels, None if versus is None else factor.find(versus)
+    if base is None:
+        return [(factor.name, above, below) for below, above in combinations(levels, 2)]
+    return [(factor.name, level, levels[base]) for k, level in enumerate(levels) if k != base]
 
 
 def _vector(design: Design, contrast: Any) -> np.ndarray:

@@ -134,10 +134,11 @@ def infer(
     contrast: np.ndarray,
     threads: int,
 ) -> Inference:
-    """Evaluate a fit, with the weights as they are given."""
-    results = np.empty((3, len(block)))
-    kernels.infer(block, strata, method, beta, alpha, contrast, results, threads)
-    return Inference(*results)
+    """Evaluate a fit, with the weights as they are given. Several contrasts, as rows, get a column each."""
+    likelihood, contrasts = np.empty(len(block)), np.atleast_2d(contrast)
+    inverse, variance = np.empty((2, len(contrasts), len(block)))
+    kernels.infer(block, strata, method, beta, alpha, contrasts, likelihood, inverse, variance, threads)
+    return Inference(likelihood, *(each.T if contrast.ndim == 2 else each[0] for each in (inverse, variance)))
 
 
 def log_likelihood(

@@ -115,7 +115,9 @@ class Regression:
         """Mark the coefficients that bear on a stratum whose means have run to 0, for want of any count."""
         pieces = split_evenly(len(beta), TERMS_PER_PIECE // self.regressors.loadings[..., 0].size)
         bears_on = self.regressors.loadings.any(axis=1).astype(np.float32)
-        return np.concatenate([(self._terms(beta[p])[:, 0].T < VANISHED) @ bears_on > 0 for p in pieces])
+        return np.concatenate(
+            [(self.regressors.terms(beta[p])[:, 0].T < VANISHED) @ bears_on > 0 for p in pieces]
+        )
 
     def _assign(self, genes: np.ndarray, slope: np.ndarray) -> Iterator[tuple[Nodes, np.ndarray]]:
         for nodes in self.ladder:
@@ -126,26 +128,21 @@ class Regression:
         self, genes: np.ndarray, beta: np.ndarray, alpha: np.ndarray, min_variance: float
     ) -> Iterator[tuple[Nodes, np.ndarray]]:
         """Give each gene the nodes that are exact where its variance reaches the floor."""
-        intercept, slope = self._terms(beta)[0][:, genes]
+        intercept, slope = self.regressors.terms(beta)[0][:, genes]
         mu = 2 * min_variance / (1 + np.sqrt(1 + 4 * alpha[genes] * min_variance))
         stretch = np.searchsorted([end for end, _ in self.corners[:-1]], (np.log(mu) - intercept) / slope)
         for number, (_, nodes) in enumerate(self.corners):
             yield nodes, genes[stretch == number]
 
-    def _terms(self, beta: np.ndarray) -> np.ndarray:
-        """Each gene's linear predictor as strata × terms × genes."""
-        from scipy.sparse import csr_array
-
-        layout = self.regressors.layout
-        start, index, value = layout.predictors
-        terms = csr_array((value, index, start), shape=(len(start) - 1, layout.n_coefficients)) @ beta.T
-        return terms.reshape(layout.n_strata, layout.n_terms, -1) + self.regressors.offset[:, None]
-
     def _slopes(self, beta: np.ndarray) -> np.ndarray:
-        return np.sqrt((self._terms(beta)[:, 1:] ** 2).sum(axis=1).max(axis=0)) if len(beta) else np.empty(0)
+        return (
+            np.sqrt((self.regressors.terms(beta)[:, 1:] ** 2).sum(axis=1).max(axis=0))
+            if len(beta)
+            else np.empty(0)
+        )
 
     def _mean_range(self, beta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        terms, z = self._terms(beta), self.ladder[-1].z
+        terms, z = self.regressors.terms(beta), self.ladder[-1].z
         ends = terms[:, 1:] * z.min(axis=1, keepdims=True), terms[:, 1:] * z.max(axis=1, keepdims=True)
         lowest = (terms[:, 0] + np.minimum(*ends).sum(axis=1)).min(axis=0)
         highest = (terms[:, 0] + np.maximum(*ends).sum(axis=1)).max(axis=0)

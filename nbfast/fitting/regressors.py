@@ -37,6 +37,22 @@ class Regressors:
         cells = slice(first, first + n_cells)
         return replace(self, z=_padded(self.z[:, cells]), stratum=self.stratum[cells])
 
+    def terms(self, beta: np.ndarray) -> np.ndarray:
+        """Each gene's linear predictor as strata × terms × genes."""
+        from scipy.sparse import csr_array
+
+        layout = self.layout
+        start, index, value = layout.predictors
+        terms = csr_array((value, index, start), shape=(len(start) - 1, layout.n_coefficients)) @ beta.T
+        return terms.reshape(layout.n_strata, layout.n_terms, -1) + self.offset[:, None]
+
+    def without_levels(self, cells: slice | np.ndarray = slice(None)) -> Regressors:
+        """Put some cells in one stratum, whose coefficients are its terms."""
+        z, loadings = self.z[:, : len(self.stratum)][:, cells], np.eye(len(self.offset))[None]
+        return Regressors(
+            _padded(z), np.zeros(z.shape[1], np.int32), loadings, 0 * self.offset, _lay_out(loadings)
+        )
+
     def with_fixed(self, column: int, coefficient: float) -> Regressors:
         """Turn a numeric regressor's column into an offset."""
         loadings = np.delete(self.loadings, column, axis=2)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, listed
 from nbfast.data.count_table import operands
+from nbfast.inference.adjustment import benjamini_hochberg
 
 # Where several hold, the first is reported.
 STATUSES = (
@@ -116,3 +119,21 @@ class Results(pd.DataFrame):
             **{name: self.attrs[name] for name in settings},
             **{name: self.attrs.get(name, False) for name in ("is_robust", "could_permute")},
         )
+
+
+def long_table(tables: Mapping[Any, pd.DataFrame], key: str | None) -> pd.DataFrame:
+    """Stack tables of the same genes under a column `key` of their names, and adjust over all of them."""
+    first = next(iter(tables.values()))
+    table = pd.concat([pd.DataFrame(each) for each in tables.values()], ignore_index=True)
+    table = table.rename(columns={name: f"{name}_annotation" for name in ("gene", key)})
+    # A gene that a table's filter left out stays out.
+    tested = table["pvalue"].where(table["padj"].notna()).to_numpy()
+    table.insert(list(table).index("padj") + 1, "padj_global", benjamini_hochberg(tested))
+    table.insert(0, "gene", first.index[np.tile(np.arange(len(first)), len(tables))])
+    if key is not None:
+        table.insert(
+            0,
+            key,
+            pd.Categorical.from_codes(np.arange(len(tables)).repeat(len(first)), pd.Index(list(tables))),
+        )
+    return table

@@ -10,6 +10,7 @@ import pandas as pd
 
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.files import Notes
+from nbfast.data.counts import POOLED, SAMPLE
 from nbfast.io.text.values import check_unique
 
 if TYPE_CHECKING:
@@ -37,11 +38,12 @@ def pool(
     cells = anndata.concat(
         parts, join="outer", merge="first", fill_value=0, keys=names, index_unique=separator
     )
-    if "sample" in cells.obs:
+    if SAMPLE in cells.obs:
         notes.warn("The files' own column 'sample' is now 'original_sample'.")
-        cells.obs["original_sample"] = cells.obs["sample"]
+        cells.obs["original_sample"] = cells.obs[SAMPLE]
     codes = pd.RangeIndex(len(parts)).repeat([part.n_obs for part in parts])
-    cells.obs["sample"] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
+    cells.obs[SAMPLE] = pd.Categorical.from_codes(codes, pd.Index(names, dtype=object))
+    cells.uns[POOLED] = True
     return cells
 
 

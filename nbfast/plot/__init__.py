@@ -3,6 +3,7 @@
 Each draws on the matplotlib Axes `ax`, by default in a new figure, and returns what it drew on.
 """
 
+from nbfast.plot.cells import barcode_ranks, components
 from nbfast.plot.checks import check
 from nbfast.plot.comparisons import ma, pvalues, volcano
 from nbfast.plot.fits import dispersions, gene_counts
@@ -11,7 +12,9 @@ from nbfast.plot.quality import qc
 from nbfast.plot.samples import distances, pca
 
 __all__ = [
+    "barcode_ranks",
     "check",
+    "components",
     "dispersions",
     "distances",
     "gene_counts",

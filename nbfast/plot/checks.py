@@ -16,6 +16,7 @@ from nbfast.plot.names import label_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 CHECK_SIZE = (11.2, 3.9)
 MOST_NAMED = 10
@@ -32,18 +33,35 @@ def check(check: Check, *, ax: Sequence[Axes] | None = None) -> np.ndarray:
     """
     if not isinstance(check, Check):
         raise InputError(f"check is a {type(check).__name__}. Give what fit.check() returns.")
-    axes = panels(ax, 3, 3, CHECK_SIZE)
-    for each, draw in zip(axes, (_draw_distances, _draw_omissions, _draw_shuffles), strict=True):
-        draw(each, check)
+    axes, known = panels(ax, 3, 3, CHECK_SIZE), check_panels(check)
+    for each, (heading, draw) in zip(axes, _PANELS.items(), strict=True):
+        if heading in known:
+            draw(each, check)
+        else:
+            say(each, "Not checked")
+        title(each, heading)
     return axes
 
 
+def check_panels(check: Check) -> list[str]:
+    """Name the panels that have something to show."""
+    found = (
+        check.samples["distance"].count(),
+        check.samples["calls_without"].count(),
+        len(check.shuffled_calls),
+    )
+    return [heading for heading, n in zip(_PANELS, found, strict=True) if n]
+
+
+def draw_known(figure: Figure, check: Check) -> None:
+    known = check_panels(check)
+    for heading, ax in zip(known, panels(figure.subplots(1, len(known)), len(known)), strict=True):
+        _PANELS[heading](ax, check)
+        title(ax, heading)
+
+
 def _draw_distances(ax: Axes, check: Check) -> None:
-    title(ax, "Distance from the design")
     samples = check.samples.dropna(subset="distance").sort_values("distance")
-    if samples.empty:
-        say(ax, "Not checked")
-        return
     entries = _draw_samples(ax, samples, "distance")
     limit = ax.axhline(OUTLYING, color=INK, linewidth=0.7, linestyle="--")
     ax.set(
@@ -54,22 +72,14 @@ def _draw_distances(ax: Axes, check: Check) -> None:
 
 
 def _draw_omissions(ax: Axes, check: Check) -> None:
-    title(ax, "Calls without one sample")
     samples = check.samples.dropna(subset="calls_without").sort_values("calls_without")
-    if samples.empty:
-        say(ax, "Not checked")
-        return
     entries = _draw_samples(ax, samples, "calls_without")
     legend(ax, [*entries, _draw_real(ax, check, samples["calls_without"].max())])
     _name(ax, samples, "calls_without", np.unique([0, len(samples) - 1]))
 
 
 def _draw_shuffles(ax: Axes, check: Check) -> None:
-    title(ax, "Calls with shuffled labels")
     calls = np.sort(check.shuffled_calls)
-    if not len(calls):
-        say(ax, "Not checked")
-        return
     cloud = points(ax, np.arange(len(calls)), calls, GREY, 6, alpha=1, clip_on=False)
     ax.set(xticks=[], xlabel=f"{counted(len(calls), 'shuffle')}, in rising order")
     legend(ax, [(cloud, "a shuffle"), _draw_real(ax, check, calls[-1])])
@@ -103,3 +113,10 @@ def _name(ax: Axes, samples: pd.DataFrame, column: str, places: np.ndarray) -> N
         label_points(
             ax, places, samples[column].iloc[places], samples.index[places], [*enumerate(samples[column])]
         )
+
+
+_PANELS = {
+    "Distance from the design": _draw_distances,
+    "Calls without one sample": _draw_omissions,
+    "Calls with shuffled labels": _draw_shuffles,
+}

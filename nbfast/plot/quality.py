@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.qc import LOGGED, RULES, Judgement, judge, limits_in_words
+from nbfast.cells.qc import AMBIENT, LOGGED, MITO, RULES, Judgement, Rule, judge, limits_in_words
 from nbfast.core.errors import InputError, listed
-from nbfast.plot.canvas import BLUE, INK, RED, SMALL, log_scale, panels, points, say
+from nbfast.plot.canvas import BLUE, INK, RED, SMALL, log_scale, panels, points, say, tick_text
 from nbfast.plot.groups import levels_of, name_groups
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ METRIC_NAMES = {
     "pct_usable_bases": "Usable bases",
     "umis": "UMIs",
     "genes": "Genes",
+    "ambient_z": "Difference from the empty droplets (z)",
+    "pct_mito": "Mitochondrial UMIs (%)",
 }
 CUT_OFF: dict[str, Any] = {"color": INK, "linewidth": 1}
 
@@ -48,31 +50,42 @@ def qc(qc: pd.DataFrame, *, ax: Sequence[Axes] | None = None) -> np.ndarray:
     numpy.ndarray
         The Axes of rules 1 to 7, and that of the tally.
     """
-    judged = _judgements(qc)
-    runs, names = levels_of(qc["run"]) if "run" in qc else (np.zeros(len(qc), int), [""])
-    axes = panels(ax, N_PANELS, N_COLUMNS, SIZE)
+    judged, axes = judgements_of(qc), panels(ax, N_PANELS, N_COLUMNS, SIZE)
     for rule, each in zip(RULES, axes[:-1], strict=True):
-        judgement = judged.get(rule.number)
-        outcome = "skipped" if judgement is None else f"{judgement.failed.sum():,} fail"
-        if rule.number == 1 and judgement is not None:
-            outcome += f", under {limits_in_words(qc)}"
-        _title(each, f"{rule.number}. {rule.reason[0].upper()}{rule.reason[1:]}\n{outcome}")
-        if judgement is None:
+        if rule.number not in judged:
             lacking = [name for name in (rule.against, rule.metric) if name and name not in qc]
+            _title(each, f"{_heading(rule)}\nskipped")
             say(each, f"Needs {listed(lacking)}")
-        elif np.isnan(judgement.value).all():
-            say(each, "Too few cells are left to judge")
-        elif len(names) > 1:
-            _draw_runs(each, judgement, runs, names)
-        elif rule.against is None:
-            _draw_histogram(each, judgement)
         else:
-            _draw_curve(each, judgement, qc)
-    _draw_tally(axes[-1], qc, list(judged))
+            draw_rule(each, judged[rule.number], qc)
+    draw_tally(axes[-1], qc, [rule.number for rule in RULES], list(judged))
     return axes
 
 
-def _judgements(qc: pd.DataFrame) -> dict[int, Judgement]:
+def draw_rule(ax: Axes, judgement: Judgement, qc: pd.DataFrame) -> None:
+    rule, outcome = judgement.rule, f"{judgement.failed.sum():,} fail"
+    runs, names = levels_of(qc["run"]) if "run" in qc else (np.zeros(len(qc), int), [""])
+    if rule.number == 1:
+        outcome += f", under {limits_in_words(qc)}"
+    elif rule is MITO and "max_mito" in qc:
+        outcome += f", over {limits_in_words(qc, 'max_mito')}%"
+    is_unlimited = rule is MITO and "max_mito" not in qc
+    _title(ax, "Mitochondrial share\nno limit was set" if is_unlimited else f"{_heading(rule)}\n{outcome}")
+    if np.isnan(judgement.value).all():
+        say(ax, "Too few cells are left to judge")
+    elif len(names) > 1:
+        _draw_runs(ax, judgement, runs, names)
+    elif rule.against is None:
+        _draw_histogram(ax, judgement)
+    else:
+        _draw_curve(ax, judgement, qc)
+
+
+def _heading(rule: Rule) -> str:
+    return f"{rule.number}. {rule.reason[0].upper()}{rule.reason[1:]}"
+
+
+def judgements_of(qc: pd.DataFrame) -> dict[int, Judgement]:
     """Work the cut-offs out again, by rule number, and make sure that they are those behind the verdicts."""
     if (
         "n_sd" in getattr(qc, "attrs", ())
@@ -109,7 +122,10 @@ def _draw_histogram(ax: Axes, judgement: Judgement) -> None:
     ax.stairs(failed, edges, fill=True, color=RED)
     for cut_off in cut_offs:
         ax.axvline(cut_off, linestyle="--", **CUT_OFF)
-    ax.set(xlabel=METRIC_NAMES[judgement.rule.metric], ylabel="Cells", ylim=(0, None))
+    if 2 * failed.sum() > len(known):  # The cells of a raw matrix would vanish beside its empty droplets.
+        ax.set_yscale("symlog", linthresh=1)
+        ax.yaxis.set_major_formatter(tick_text)
+    ax.set(xlabel=METRIC_NAMES[judgement.rule.metric], ylabel="Barcodes", ylim=(0, None))
 
 
 def _draw_curve(ax: Axes, judgement: Judgement, qc: pd.DataFrame) -> None:
@@ -146,15 +162,15 @@ def _draw_cells(ax: Axes, x: np.ndarray, y: np.ndarray, judgement: Judgement) ->
     points(ax, x[failed], y[failed], RED, 2.8, alpha=0.85)
 
 
-def _draw_tally(ax: Axes, qc: pd.DataFrame, applied: list[int]) -> None:
-    tally = np.bincount(qc["failed_rule"], minlength=N_PANELS)
-    _title(ax, f"Removed, by the first rule failed\n{tally[1:].sum():,} of {len(qc):,} cells")
-    rules = range(1, N_PANELS)
-    bars = ax.barh(rules, tally[1:], color=RED)
-    labels = [f"{tally[rule]:,}" if rule in applied else "skipped" for rule in rules]
+def draw_tally(ax: Axes, qc: pd.DataFrame, shown: list[int], applied: list[int]) -> None:
+    rules = sorted({*shown, *applied})
+    tally = np.bincount(qc["failed_rule"], minlength=AMBIENT.number + 1)[rules]
+    _title(ax, f"Removed, by the first rule failed\n{tally.sum():,} of {len(qc):,} barcodes")
+    bars = ax.barh(range(len(rules)), tally, color=RED)
+    labels = [f"{n:,}" if rule in applied else "skipped" for rule, n in zip(rules, tally, strict=True)]
     ax.bar_label(bars, labels, padding=3, fontsize=SMALL)
-    ax.set_yticks(rules, [f"Rule {rule}" for rule in rules])
-    ax.set(xticks=[], xlim=(0, 1.3 * max(tally[1:].max(), 1)), ylim=(N_PANELS - 0.4, 0.4))
+    ax.set_yticks(range(len(rules)), [f"Rule {rule}" for rule in rules])
+    ax.set(xticks=[], xlim=(0, 1.3 * max(tally.max(), 1)), ylim=(len(rules) - 0.4, -0.6))
     ax.spines["bottom"].set_visible(False)
 
 

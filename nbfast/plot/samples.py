@@ -95,7 +95,7 @@ def distances(
     ax = one_axes(ax)
     image = ax.imshow(apart[np.ix_(order, order)], cmap="Blues_r", aspect="auto", interpolation="none")
     image.set_cmap(image.get_cmap().with_extremes(bad=INK))
-    _colorbar(ax, image, "Distance")
+    colorbar(ax, image, "Distance")
     names = [plain(name) for name in table.columns[order]] if n_samples <= MOST_TICKS else []
     size = SMALL if n_samples <= MOST_NAMED else 6
     ax.set_yticks(range(len(names)), names, fontsize=size)
@@ -177,7 +177,7 @@ def _draw_samples(
             paint = {"c": scale[chosen], "vmin": scale.min(), "vmax": scale.max(), "plotnonfinite": True}
         cloud = ax.scatter(scores[chosen, 0], scores[chosen, 1], marker=MARKERS[form], **paint, **style)
     if scale is not None:
-        _colorbar(ax, cloud, plain(scale.name or ""))
+        colorbar(ax, cloud, plain(scale.name or ""))
     entries = []
     if colors is not None and 0 < len(group_names) <= MOST_IN_LEGEND:
         keys = [(color_of(code), MARKERS[marks[code]], name) for code, name in enumerate(group_names)]
@@ -196,7 +196,7 @@ def _keys(ax: Axes, heading: object, keys: list[tuple[str, str, str]]) -> list[t
     return entries if heading is None else [(points(ax, [], [], "none"), f"{plain(heading)}:"), *entries]
 
 
-def _colorbar(ax: Axes, image: Any, label: str) -> None:
+def colorbar(ax: Axes, image: Any, label: str) -> None:
     bar = ax.figure.colorbar(image, ax=ax, shrink=0.7, aspect=25, pad=0.03)
     bar.set_label(label, fontsize=SMALL)
     bar.ax.tick_params(labelsize=SMALL)

@@ -16,7 +16,7 @@ from nbfast.bulk.fit import DeseqFit
 from nbfast.core.errors import InputError
 from nbfast.inference.table import Results, Summary
 from nbfast.plot.canvas import panels
-from nbfast.plot.checks import CHECK_SIZE
+from nbfast.plot.checks import CHECK_SIZE, check_panels, draw_known
 from nbfast.plot.comparisons import NOT_SIGNIFICANT, calls, ranking
 from nbfast.plot.fits import PSEUDOCOUNT, draw_counts, normalized_rows
 from nbfast.plot.groups import MARKERS, design_groups
@@ -88,12 +88,14 @@ def bulk_report(
     )
 
 
-def _check_picture(check: Check) -> Picture:
+def _check_picture(check: Check) -> Picture | None:
+    if not check_panels(check):
+        return None
     return picture(
         "",
         "A sample above the dashed line is unlike the others that share its place in the design. Sound "
         "results change little without any one sample, and shuffled labels usually give no calls.",
-        lambda figure: plot.check(check, ax=figure.subplots(1, 3)),
+        lambda figure: draw_known(figure, check),
         CHECK_SIZE,
     )
 

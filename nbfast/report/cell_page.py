@@ -11,14 +11,17 @@ import numpy as np
 import pandas as pd
 
 from nbfast import plot
+from nbfast.cells.components import Components
 from nbfast.cells.min_genes import PAPERS_MIN_GENES
 from nbfast.cells.model import CellModel
-from nbfast.cells.qc import limits_in_words
-from nbfast.core.arguments import Genes
+from nbfast.cells.qc import AMBIENT, METRICS, MITO, Judgement, limits_in_words
+from nbfast.core.arguments import ByCell, Clip, Genes
 from nbfast.core.errors import InputError
+from nbfast.data.cell_tables import columns_for
 from nbfast.data.labels import find_genes
 from nbfast.plot import quality
 from nbfast.plot.canvas import panels
+from nbfast.plot.cells import draw_variances
 from nbfast.plot.groups import levels_of
 from nbfast.plot.models import before_and_after, draw_depth, draw_residual_variance, variable_mask
 from nbfast.plot.names import gene_names
@@ -54,7 +57,10 @@ class Quality:
     skipped: list[int]
     lacking: list[str]
     runs: Table | None
-    picture: Picture
+    pictures: list[Picture]
+    max_mito: str | None
+    is_mito_chosen: bool
+    n_ambient: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +89,9 @@ def cell_report(
     *,
     variable: Genes | None = None,
     subset: bool = False,
+    clip: Clip = None,
+    components: Components | None = None,
+    samples: ByCell | None = None,
 ) -> str:
     """Give quality control, a model or both as the text of one HTML page, to save as UTF-8. It stands alone.
 
@@ -99,25 +108,66 @@ def cell_report(
         default ``model.variable_genes()``.
     subset
         Whether you kept the residuals of those genes alone.
+    clip
+        The one that you use, if it is not the model's.
+    components
+        The result of `model.pca`.
+    samples
+        The sample of each of the model's cells, as a Series. By default their run in `qc`.
     """
     if qc is None and model is None:
         raise InputError("cell_report has nothing to show. Give qc, model or both.")
+    groups = None
+    if model is not None and (samples is not None or (qc is not None and "run" in qc)):
+        given = qc["run"] if samples is None and qc is not None else samples
+        groups = columns_for(model.depth.to_frame()[[]], given, "samples").iloc[:, 0]
+        groups = groups.astype("category") if 1 < groups.nunique() <= len(groups) / 2 else None
     return render(
         "cells.html",
         notes,
         qc=None if qc is None else _quality(qc),
         fitted=None if model is None else _normalization(model, variable, subset),
+        clip=None if model is None else model.state.clip_of(clip),
+        components=components,
+        component_pictures=[]
+        if model is None or components is None
+        else _component_pictures(model, components, groups),
+        samples=None if model is None or groups is None else _sample_table(model, groups),
+    )
+
+
+def _component_pictures(model: CellModel, components: Components, groups: pd.Series | None) -> list[Picture]:
+    def cells(heading: str, caption: str, color: pd.Series | None, pcs: tuple[int, int]) -> Picture:
+        return picture(
+            heading, caption, lambda f: plot.components(components, color, pcs=pcs, ax=f.subplots())
+        )
+
+    level = "Components that lie on the level tail hold mostly noise."
+    depth = "Depth should not run smoothly through a cluster, though types of cell do differ in it."
+    alike = "Cells that are alike lie close together."
+    if groups is not None:
+        alike += " Samples that lie apart differ in their cells, their treatment or their batch."
+    pictures = [simple_picture("Variance by component", level, draw_variances, components)]
+    for pcs in ((1, 2), (3, 4))[: len(components.variance) // 2]:
+        if pcs == (1, 2):
+            pictures.append(cells("Depth", depth, np.log10(model.depth.clip(1)).rename("log10 UMIs"), pcs))
+        pictures.append(cells("Components {} and {}".format(*pcs), alike, groups, pcs))
+    return pictures
+
+
+def _sample_table(model: CellModel, groups: pd.Series) -> Table:
+    codes, names = levels_of(groups)
+    medians = model.depth.groupby(codes).median()
+    return Table(
+        [
+            texts("Sample", names),
+            numbers("Cells", np.bincount(codes), ",.0f"),
+            numbers("Median UMIs", medians, ",.0f"),
+        ]
     )
 
 
 def _quality(qc: pd.DataFrame) -> Quality:
-    rules = picture(
-        "The seven rules",
-        "Black lines are the cut-offs and orange marks the cells beyond them; rules 2 to 7 judge only the "
-        "cells that pass rule 1, and a cell can fail several.",
-        lambda figure: plot.qc(qc, ax=figure.subplots(2, quality.N_COLUMNS)),
-        quality.SIZE,
-    )
     kept, skipped = qc[qc["keep"]], qc.attrs["skipped_rules"]
     return Quality(
         len(qc),
@@ -128,9 +178,49 @@ def _quality(qc: pd.DataFrame) -> Quality:
         qc.attrs["n_sd"],
         [rule for rule in range(1, quality.N_PANELS) if rule not in skipped],
         skipped,
-        [name for name in quality.METRIC_NAMES if name not in qc],
+        [name for name in METRICS if name not in qc],
         _run_table(qc) if "run" in qc else None,
-        rules,
+        _quality_pictures(qc),
+        limits_in_words(qc, "max_mito") if "max_mito" in qc else None,
+        qc.attrs.get("max_mito") == "auto",
+        int((qc["failed_rule"] == AMBIENT.number).sum()),
+    )
+
+
+def _quality_pictures(qc: pd.DataFrame) -> list[Picture]:
+    """Draw the rules that were applied, and nothing for the others."""
+    judged = quality.judgements_of(qc)
+    shown = [each for each in judged.values() if not np.isnan(each.value).all()]
+    share = (
+        qc[MITO.metric].where(~qc["failed_rule"].isin([1, AMBIENT.number])).to_numpy()
+        if MITO.metric in qc
+        else np.empty(0)
+    )
+    if MITO.number not in judged and not np.isnan(share).all():
+        shown.append(Judgement(MITO, share, *np.outer([-np.inf, np.inf], np.ones(len(qc)))))
+    has_ranks = "umis" in qc
+    n_panels = has_ranks + len(shown) + 1
+    n_columns = min(n_panels, 4 if n_panels in (4, 7, 8) else 3)
+    n_rows = -(-n_panels // n_columns)
+
+    def draw(figure: Figure) -> None:
+        axes = list(panels([figure.add_subplot(n_rows, n_columns, k + 1) for k in range(n_panels)], n_panels))
+        if has_ranks:
+            plot.barcode_ranks(qc, ax=axes.pop(0)).set_title(
+                "Barcodes by rank\n", loc="left", fontsize=9.5, y=1
+            )
+        for ax, judgement in zip(axes, shown, strict=False):
+            quality.draw_rule(ax, judgement, qc)
+        quality.draw_tally(axes[-1], qc, [], list(judged))
+
+    caption = (
+        "Black lines are the cut-offs and orange marks the cells beyond them; the later rules judge only the "
+        "cells that pass rule 1, and a cell can fail several."
+    )
+    return (
+        [picture("The rules", caption, draw, (quality.SIZE[0], quality.SIZE[1] / 2 * n_rows))]
+        if judged
+        else []
     )
 
 
@@ -143,6 +233,7 @@ def _run_table(qc: pd.DataFrame) -> Table:
         for name, label in (("reads", "reads"), ("umis", "UMIs"), ("genes", "genes"))
         if name in qc
     }
+    shares = [qc[name].where(keep).groupby(runs).median() for name in (MITO.metric,) if name in qc]
     limits = [qc[name].groupby(runs).first() for name in ("min_genes",) if name in qc]
     return Table(
         [
@@ -152,6 +243,7 @@ def _run_table(qc: pd.DataFrame) -> Table:
             numbers("Share kept", n_kept / n_cells, ".1%"),
             *(numbers("Fewest genes", values, ",g", "The limit of rule 1") for values in limits),
             *(numbers(label, values, ",.0f", "Of the cells kept") for label, values in medians.items()),
+            *(numbers("Median mitochondrial %", values, ".1f", "Of the cells kept") for values in shares),
         ]
     )
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,10 +13,11 @@ from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
 from nbfast.data.cell_tables import columns_for
-from nbfast.data.compressed import Compressed
 from nbfast.data.count_table import CountTable, aligned_lengths
 from nbfast.data.counts import N_CELLS, Counts
+from nbfast.data.group_sums import sum_groups
 from nbfast.data.join import join_rows
+from nbfast.data.labels import Labels
 from nbfast.io.inputs import open_counts
 from nbfast.io.sample_sheet import open_table
 
@@ -63,8 +63,6 @@ def pseudobulk(
     Examples
     --------
     >>> counts, samples = nbfast.pseudobulk(adata, ["donor", "cell_type"])
-    >>> for cell_type, part in samples.groupby("cell_type", observed=True):
-    ...     table = nbfast.deseq(counts[part.index], part, design="~ condition").results()
     """
     sheet = open_table(samples, "samples")
     by_cell = by if sheet is None and hasattr(by, "shape") else sheet
@@ -72,35 +70,41 @@ def pseudobulk(
     labels = source.labels
     known = source.obs if sheet is None else join_rows(sheet, labels.columns, what="samples", unit="cell")
     keys = columns_for(known, by, "by")
-    group, firsts = _groups(keys)
-    check_dense_size((len(labels.genes), len(firsts)), 8, "Check that `by` is not a column of cell ids.")
-
-    sums = np.zeros((len(labels.genes), len(firsts)), np.int64)
-    if isinstance(source.values, np.ndarray):  # Technical replicates, whose counts may need 64 bits.
-        values, order = source.for_bulk(), np.argsort(group, kind="stable")
-        for number, members in enumerate(np.split(order, np.cumsum(np.bincount(group))[:-1])):
-            sums[:, number] = np.asarray(values).take(members, axis=1).sum(axis=1, dtype=np.int64)
-    else:
-        runner = Runner.of(threads, progress, client, source.is_stored)
-        for groups, part in source.compressed(threads).map_cells(runner, "summing", _sum_groups, group):
-            sums[:, groups] += part
+    group, firsts = number_groups(keys, "by")
+    names = group_names(keys.iloc[firsts])
+    sums = summed(source, group, names, Runner.of(threads, progress, client, source.is_stored))
     others = known.drop(columns=list(keys), errors="ignore")
-    table = _constant_columns(side_by_side(keys, others), group, firsts).set_axis(
-        _group_names(keys.iloc[firsts])
-    )
+    table = _constant_columns(side_by_side(keys, others), group, firsts).set_axis(names)
     table[N_CELLS] = np.bincount(group)
-    summed = CountTable(sums, labels.genes, table.index, copy=False)
-    summed.annotations = source.annotations
+    frame = CountTable(sums.values, labels.genes, names, copy=False)
+    frame.annotations = source.annotations
     if source.lengths is not None:
-        summed.lengths = _pooled_lengths(source, group, summed)
-    return Pseudobulk(summed, table)
+        frame.lengths = _pooled_lengths(source, group, frame)
+    return Pseudobulk(frame, table)
 
 
-def _groups(keys: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+def summed(source: Counts, group: np.ndarray, names: pd.Index, runner: Runner) -> Counts:
+    """Make a sample of each numbered group."""
+    genes = source.labels.genes
+    check_dense_size((len(genes), len(names)), 8, "Check that no column of cell ids is among the groups.")
+    if isinstance(source.values, np.ndarray):  # Technical replicates, whose counts may need 64 bits.
+        sums, values = (
+            np.empty((len(names), len(genes)), np.int64),
+            np.asarray(source.for_bulk(runner.threads)),
+        )
+        members = np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
+        for total, columns in zip(sums, members, strict=True):
+            values.take(columns, axis=1).sum(axis=1, dtype=np.int64, out=total)
+    else:
+        sums = sum_groups(source, np.arange(len(genes)), group, runner).sums
+    return Counts(sums.T, Labels(genes, names, "sample"), annotations=source.annotations)
+
+
+def number_groups(keys: pd.DataFrame, argument: str) -> tuple[np.ndarray, np.ndarray]:
     """Number the groups in sorted order, and find the first cell of each."""
     if keys.columns.empty:
         raise InputError(
-            "by is empty. Name the columns that define a sample, such as ['donor', 'cell_type']."
+            f"{argument} is empty. Name the columns that define a group, such as ['donor', 'day']."
         )
     group = np.zeros(len(keys), np.int64)
     for name, column in keys.items():
@@ -117,7 +121,7 @@ def _groups(keys: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     return group, firsts
 
 
-def _group_names(keys: pd.DataFrame) -> pd.Index:
+def group_names(keys: pd.DataFrame) -> pd.Index:
     names = pd.Index(["_".join(map(str, labels)) for labels in keys.itertuples(index=False)])
     # ("a_b", "c") and ("a", "b_c") would collide.
     return names if names.is_unique else pd.Index([f"{name}_{k + 1}" for k, name in enumerate(names)])
@@ -129,17 +133,6 @@ def _constant_columns(table: pd.DataFrame, group: np.ndarray, firsts: np.ndarray
         return bool((codes == codes[firsts][group]).all())
 
     return table.iloc[firsts, [is_constant(column) for _, column in table.items()]].copy()
-
-
-def _sum_groups(
-    counts: Compressed, first: int, group: np.ndarray, _threads: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the groups that occur in a chunk of cells, and their sums."""
-    groups, local = np.unique(group[first : first + counts.shape[1]], return_inverse=True)
-    # Making a sparse matrix dense adds up the entries that share a place.
-    wide = counts.data.astype(np.int64 if counts.data.sum(dtype=np.int64) >= 2**31 else np.int32, copy=False)
-    merged = replace(counts, indices=local.astype(np.int32)[counts.indices], data=wide, n_columns=len(groups))
-    return groups, merged.to_scipy().toarray()
 
 
 def _pooled_lengths(source: Counts, group: np.ndarray, summed: pd.DataFrame) -> pd.DataFrame:

@@ -147,7 +147,9 @@ def test_qc_cell_cycle_and_a_saved_model(run, cells, source):
     model = nbfast.regularized_nb(kept, extra_regressors=nbfast.cell_cycle(kept)["score"])
     found = anndata.read_h5ad("out.h5ad")
     assert_written(found, model, kept)
-    np.testing.assert_array_equal(np.asarray(nbfast.load("out.model.h5ad").residuals()), found.X)
+    np.testing.assert_array_equal(
+        np.asarray(nbfast.load("out.model.h5ad").residuals(genes=found.var_names)), found.X
+    )
     assert len(pd.read_csv("out.qc.tsv", sep="\t")) == cells.n_obs > kept.n_obs
     left = run(NORMALIZE).partition("earlier run")[2]
     assert all(name in left for name in ("out.model.h5ad", "out.qc.tsv", "out.report.html"))

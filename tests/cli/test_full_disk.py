@@ -95,7 +95,9 @@ def test_zarr_has_stopped_writing_when_the_error_arrives(cells, tmp_path, monkey
     monkeypatch.setattr(store, "set", failing)
     monkeypatch.setattr("nbfast.io.output.stream.VALUES_PER_ZARR_CHUNK", 30_000)
     with pytest.raises(OSError, match="full"):
-        write_cells(tmp_path / "a.zarr", cells.obs, cells.var, {}, [(cells.X, cells.X.toarray())])
+        write_cells(
+            tmp_path / "a.zarr", cells.obs, cells.var, {}, [{"X": cells.X.toarray(), "counts": cells.X}]
+        )
     assert late
 
 
@@ -110,8 +112,8 @@ def test_a_result_larger_than_the_disk_is_refused_before_the_fit(refused, cells,
 def test_writing_stops_at_the_first_chunk_that_fails(cells, tmp_path, monkeypatch):
     def chunks():
         monkeypatch.setattr(hdf5._UnfailingFile, "failure", OSError("full"))
-        yield cells.X, None
-        yield cells.X, None
+        yield {"X": cells.X}
+        yield {"X": cells.X}
 
     remaining = chunks()
     with pytest.raises(OSError, match="full"):

@@ -51,7 +51,9 @@ def test_every_command_rounds(run, refused, place, name, layout):
     filtered = anndata.read_h5ad("qc/filtered.h5ad")
     np.testing.assert_array_equal(filtered.X.toarray(), adata[filtered.obs_names].X.toarray())
     model = nbfast.sctransform(adata)
-    np.testing.assert_allclose(anndata.read_h5ad("out.h5ad").X, model.residuals(), atol=1e-5)
+    np.testing.assert_allclose(
+        anndata.read_h5ad("out.h5ad").X, model.residuals(genes=model.theta.notna()), atol=1e-5
+    )
     assert (nbfast.load("out.model.h5ad").corrected_counts() != model.corrected_counts()).nnz == 0
     expected = nbfast.deseq(adata, design="~ donor", size_factors="poscounts").results()
     np.testing.assert_allclose(pd.read_csv("de/results.tsv", sep="\t")["stat"], expected["stat"], atol=1e-6)

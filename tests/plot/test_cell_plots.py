@@ -108,3 +108,19 @@ def test_gene_depth_shows_counts_and_residuals(model, stored, tmp_path):
     np.testing.assert_allclose(after[:, 1], model.residuals().loc["g3"], atol=1e-5)
     with pytest.raises(InputError, match="not modelled"):
         plot.gene_depth(fitted, "g199", ax=new_axes(2))
+
+
+def test_barcode_ranks_turn_grey_at_the_cliff():
+    qc = nbfast.cell_qc(nbfast.datasets.kang_bcells(empty_droplets=5000))
+    every, kept = nbfast.plot.barcode_ranks(qc).lines
+    assert every.get_xdata()[-1] == len(qc) and (np.diff(every.get_ydata()) <= 0).all()
+    assert 1250 < kept.get_xdata()[np.isfinite(kept.get_ydata())].max() <= 1287
+
+
+def test_components_are_coloured_by_name():
+    cells = nbfast.datasets.kang_bcells()[:, :900]
+    found = nbfast.sctransform(cells).pca(3)
+    cloud = nbfast.plot.components(found, found.scores["PC3"][::-1], pcs=(1, 3)).collections[0]
+    np.testing.assert_allclose(cloud.get_offsets()[:, 1], cloud.get_array())
+    ax = nbfast.plot.components(found, cells.obs["condition"])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["ctrl", "stim"]

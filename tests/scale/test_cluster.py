@@ -125,3 +125,15 @@ def test_a_worker_is_lost_mid_run(method, cluster, adata, tmp_path, monkeypatch)
         )
         pd.testing.assert_frame_equal(answer(method, path, client), expected, check_exact=True)
     assert lost.exists()
+
+
+def test_workers_find_the_same_components(cluster, adata, tmp_path, monkeypatch):
+    monkeypatch.setattr("nbfast.cells.zeros.FEWEST_CELLS", 0)
+    lazy = adata.copy()
+    lazy.X = da.from_array(adata.X.toarray(), (100, -1))
+    for source in (stored(adata, tmp_path / "a.h5ad"), lazy):
+        model = nbfast.sctransform(source, flavor="v1")
+        expected, before = model.pca(5).scores, n_tasks(cluster)
+        with distributed.Client(cluster):
+            pd.testing.assert_frame_equal(model.pca(5).scores, expected, check_exact=True)
+        assert n_tasks(cluster) > before

@@ -13,7 +13,7 @@ from nbfast.bulk.hypotheses import Request
 from nbfast.bulk.refit import refitted
 from nbfast.bulk.results import results_table
 from nbfast.bulk.steps import fit_design
-from nbfast.core.errors import InputError, without_notes
+from nbfast.core.errors import InputError, noting
 from nbfast.core.runner import Runner
 from nbfast.design.contrast import Contrast
 from nbfast.design.split import Split
@@ -59,7 +59,7 @@ def _padj(
     label: str, rerun: Rerun, cases: Sequence[Any], request: Request, runner: Runner
 ) -> Iterator[np.ndarray | None]:
     def analyse(case: Any, threads: int) -> np.ndarray | None:
-        with without_notes():
+        with noting(None):
             try:
                 fit, contrast = rerun(case, Runner(threads))
                 return results_table(fit, contrast, request, Runner(threads))["padj"].to_numpy()

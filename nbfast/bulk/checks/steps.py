@@ -13,7 +13,7 @@ from nbfast.bulk.fit_state import FitState
 from nbfast.bulk.hypotheses import Request
 from nbfast.bulk.results import results_table
 from nbfast.bulk.transforms.stabilize import vst_curve
-from nbfast.core.errors import check_count, without_notes
+from nbfast.core.errors import check_count, noting
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
 from nbfast.data.ids import as_text
@@ -102,7 +102,7 @@ def _stabilized_genes(fit: FitState, runner: Runner) -> np.ndarray:
     means, data = fit.base_means(), fit.experiment.data
     next_best = np.sort(means)[-FEWEST_GENES - 1] if len(means) > FEWEST_GENES else 0
     rows = np.flatnonzero(means > min(LEAST_MEAN, next_best))
-    with without_notes():
+    with noting(None):
         curve = vst_curve(fit.experiment, None, fit.settings.fit_type, runner)
     check_dense_size((len(rows), data.shape[1]), 8, "Check fewer genes or samples.")
     values = np.empty((len(rows), data.shape[1]))

@@ -15,7 +15,7 @@ from nbfast.core.arguments import PathLike
 from nbfast.core.errors import InputError, counted, listed, log, named
 from nbfast.core.files import Notes, existing
 from nbfast.data.compressed import is_sparse, turned
-from nbfast.data.counts import Counts
+from nbfast.data.counts import POOLED, Counts
 from nbfast.data.headings import summary_rows
 from nbfast.data.labels import checked_labels
 from nbfast.data.stored import Element, StoredCells, cell_spans, in_dask, is_dask, opened, rounded, stamp_of
@@ -131,8 +131,8 @@ def _open_file(path: Path, unit: str, layer: str | None, rounds: bool = False) -
         labels = checked_labels(var.index, obs.index, unit, genes_in_rows=False)
         layers = {named("layer", name): _head(root[other], len(var)) for name, other in keys.items()}
         element = Element(path, key, (len(obs), len(var)), stamp_of(path, key), rounds)
-        values = _stored_matrix(root[key], element)
-    return Counts(values, labels, obs, symbols_in(var), layers=layers, gene_table=var)
+        values, is_pooled = _stored_matrix(root[key], element), POOLED in root.get("uns", ())
+    return Counts(values, labels, obs, symbols_in(var), layers=layers, gene_table=var, is_pooled=is_pooled)
 
 
 def _head(matrix: Any, n_genes: int) -> np.ndarray:

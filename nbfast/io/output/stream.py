@@ -16,7 +16,6 @@ from nbfast.io.output.hdf5 import new_hdf5
 
 VALUES_PER_ZARR_CHUNK = 2_000_000
 ENTRIES_PER_SPARSE_CHUNK = 2**18
-COUNTS_LAYER = "counts"
 
 
 def check_disk_space(shape: tuple[int, int], folder: Path, remedy: str) -> None:
@@ -34,29 +33,32 @@ def write_cells(
     obs: pd.DataFrame,
     var: pd.DataFrame,
     uns: dict[str, Any],
-    chunks: Iterable[tuple[Any, np.ndarray | None]],
+    chunks: Iterable[dict[str, Any]],
+    **elements: Any,
 ) -> None:
-    """Write chunks of (CSR counts, dense values). With values, they are X and the counts are a layer."""
-    import anndata
+    """Write chunks of cells, each with an "X" and any layers by name. They are CSR, but X may be dense."""
+    from anndata.io import sparse_dataset, write_elem
     from scipy.sparse import csr_matrix
 
     with _created(path) as (root, check):
-        write_elements(root, obs=_storable(obs), var=_storable(var), uns=uns, layers={})
-        counts_out = values_out = None
-        first = 0
-        for counts, values in chunks:
-            if counts_out is None:
-                group, key = (root, "X") if values is None else (root["layers"], COUNTS_LAYER)
-                options = {"indptr_dtype": "int64", "chunks": (ENTRIES_PER_SPARSE_CHUNK,)}
-                anndata.io.write_elem(
-                    group, key, csr_matrix((0, len(var)), dtype=np.int32), dataset_kwargs=options
-                )
-                counts_out = anndata.io.sparse_dataset(group[key])
-                values_out = None if values is None else _dense_array(root, (len(obs), len(var)), path)
-            counts_out.append(csr_matrix(counts))
-            if values_out is not None:
-                values_out[first : first + counts.shape[0]] = values
-            first += counts.shape[0]
+        write_elements(root, obs=_storable(obs), var=_storable(var), uns=uns, layers={}, **elements)
+        outputs, first = {}, 0
+        for chunk in chunks:
+            for key, values in chunk.items():
+                if isinstance(values, np.ndarray):
+                    if key not in outputs:
+                        outputs[key] = _dense_array(root, (len(obs), len(var)), path)
+                    outputs[key][first : first + len(values)] = values
+                    continue
+                if key not in outputs:
+                    group = root if key == "X" else root["layers"]
+                    options = {"indptr_dtype": "int64", "chunks": (ENTRIES_PER_SPARSE_CHUNK,)}
+                    write_elem(
+                        group, key, csr_matrix((0, len(var)), dtype=values.dtype), dataset_kwargs=options
+                    )
+                    outputs[key] = sparse_dataset(group[key])
+                outputs[key].append(csr_matrix(values))
+            first += chunk["X"].shape[0]
             check()
 
 
