@@ -20,6 +20,7 @@ SECTIONS = {
         "pseudobulk",
         "pp",
     ],
+    "Random effects": ["mixed", "MixedFit"],
     "Files": ["read_counts", "CountTable", "read_samples", "read_metrics", "load", "datasets"],
     "Plots": ["plot"],
     "Parts of results": ["Trend", "DispersionPrior", "Design", "Pseudobulk", "Loess"],

@@ -22,6 +22,8 @@ from .cells.sctransform import sctransform as sctransform
 from .core.errors import InputError as InputError
 from .data.count_table import CountTable as CountTable
 from .design.design import Design as Design
+from .effects.fit import MixedFit as MixedFit
+from .effects.mixed import mixed as mixed
 from .inference.table import Results as Results
 from .inference.table import Summary as Summary
 from .io.formats.metrics import read_metrics as read_metrics

@@ -165,3 +165,15 @@ def add_by_gene(
     counts: object, values: ndarray, by_cell: ndarray, group: ndarray, sums: ndarray, threads: int
 ) -> None: ...
 def add_by_cell(counts: object, values: ndarray, by_gene: ndarray, sums: ndarray) -> None: ...
+def mixed_in_lanes(
+    block: object, strata: object, method: object, arrays: list[ndarray], threads: int
+) -> None: ...
+def mixed_on_points(
+    counts: object,
+    regressors: object,
+    nodes: object,
+    genes: ndarray,
+    method: object,
+    arrays: list[ndarray],
+    threads: int,
+) -> None: ...

@@ -8,7 +8,7 @@ cdef double FROZEN = 1e100  # Added to the diagonal, this holds a coefficient at
 
 
 cdef struct Method:
-    # See core.irls.Method.
+    # See fitting.irls.Method.
     const double* ridge
     double min_mu, tolerance, bound, cauchy_scale
     int max_steps, cauchy_column
@@ -25,6 +25,7 @@ cdef Method read_method(method):
 cdef struct Solver:
     vec* beta
     vec* origin   # the last point accepted
+    vec* ridge    # if not NULL, each lane's own, in place of the method's
     vec* step
     vec* score
     vec* terms    # the linear predictor in each stratum's terms
@@ -50,6 +51,10 @@ cdef inline void take_solver(Solver* solver_out, Arena* arena, const Layout* lay
     solver_out.matrices = take_matrices(arena, layout)
 
 
+cdef inline vec ridge_of(const Solver* solver, const Method* method, int k) noexcept nogil:
+    return splat(method.ridge[k]) if solver.ridge == NULL else solver.ridge[k]
+
+
 cdef inline void add_ridge(
     Solver* solver, const Layout* layout, const Method* method, vec* matrix_out
 ) noexcept nogil:
@@ -58,8 +63,8 @@ cdef inline void add_ridge(
     multiply(&layout.scores, solver.term_scores, solver.score)
     multiply(&layout.products, solver.moments, matrix_out)
     for k in range(layout.n_coefficients):
-        solver.score[k] -= method.ridge[k] * solver.beta[k]
-        matrix_out[k] += method.ridge[k]
+        solver.score[k] -= ridge_of(solver, method, k) * solver.beta[k]
+        matrix_out[k] += ridge_of(solver, method, k)
 
 
 cdef inline mask plain_step(Solver* solver, const Layout* layout, const Method* method) noexcept nogil:
@@ -87,7 +92,7 @@ cdef inline vec penalty(const Solver* solver, const Layout* layout, const Method
     cdef vec total = splat(0.0), scaled
     cdef int k
     for k in range(layout.n_coefficients):
-        total += 0.5 * method.ridge[k] * solver.beta[k] * solver.beta[k]
+        total += 0.5 * ridge_of(solver, method, k) * solver.beta[k] * solver.beta[k]
     if method.cauchy_column >= 0:
         scaled = solver.beta[method.cauchy_column] / splat(method.cauchy_scale)
         total += vlog1p(scaled * scaled)

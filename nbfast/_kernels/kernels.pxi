@@ -30,3 +30,6 @@ include "theta.pxi"
 include "residuals.pxi"
 include "gram.pxi"
 include "median.pxi"
+
+# Both.
+include "mixed.pxi"

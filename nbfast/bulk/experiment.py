@@ -114,11 +114,17 @@ def prepare(
 
     offset = design_offset(design, sheet)
     is_open = min_mu is None or (size_factors is None and offset is None)
-    are_cells = is_open and _are_cells(values, detected, sheet)
+    # Most of a cell's means lie under DESeq2's floor, which would bias every fold change towards depth.
+    if as_cells := is_open and are_cells(values, detected, sheet):
+        log.warning(
+            "The counts are so many, sparse and shallow that they are taken as single cells. Unless given, "
+            f"size factors are total counts, and the floor under means is {CELL_MIN_MU:g}. Cells of one "
+            "donor are not replicates: to compare donors, sum their cells with pseudobulk, or use mixed."
+        )
     if min_mu is None:
-        min_mu = CELL_MIN_MU if are_cells else MIN_MU
+        min_mu = CELL_MIN_MU if as_cells else MIN_MU
     if size_factors is None and offset is None:
-        size_factors = "total" if are_cells else "ratio"
+        size_factors = "total" if as_cells else "ratio"
     controls = None if control_genes is None else find_names(labels.genes, control_genes, "control_genes")
     # A matrix of factors stands in for the lengths that were read, as in DESeq2.
     if lengths is False or (lengths is None and getattr(size_factors, "ndim", 1) == 2):
@@ -148,22 +154,14 @@ def prepare(
     return Experiment(data, labels, sheet.copy(), detected, method, controls, lengths, annotations)
 
 
-def _are_cells(counts: np.ndarray | Compressed, detected: np.ndarray, sheet: pd.DataFrame) -> bool:
-    """Most of a cell's means lie under DESeq2's floor, which would bias every fold change towards depth."""
+def are_cells(counts: np.ndarray | Compressed, detected: np.ndarray, sheet: pd.DataFrame) -> bool:
     n_samples = counts.shape[1]
-    are_cells = bool(
+    return bool(
         n_samples >= FEWEST_CELLS
         and N_CELLS not in sheet  # Sums of a few cells are as sparse and shallow, and are samples.
         and detected.sum(dtype=np.int64) < MOST_DETECTED * np.count_nonzero(detected) * n_samples
         and np.median(sample_totals(counts)) < DEEPEST_CELLS
     )
-    if are_cells:
-        log.warning(
-            "The counts are so many, sparse and shallow that they are taken as single cells. Unless given, "
-            f"size factors are total counts, and the floor under means is {CELL_MIN_MU:g}. Cells of one "
-            "donor are not replicates: to compare donors, sum their cells with pseudobulk."
-        )
-    return are_cells
 
 
 def _detached(labels: Labels) -> Labels:

@@ -41,6 +41,11 @@ class Request:
         check_choice("test", self.test, (None, *TESTS))
         check_flags(independent_filtering=self.independent_filtering, use_t=self.use_t)
 
+    def settings(self) -> dict[str, object]:
+        """What a table records of it."""
+        numbers = {"alpha": float(self.alpha), "lfc_threshold": float(self.lfc_threshold)}
+        return {**numbers, "alternative": self.alternative, "shrink": self.shrink}
+
     def reduced(self, fit: FitState) -> Design | None:
         """The reduced design, if that is what is tested, and not the contrast."""
         return None if self.test == "wald" else fit.reduced

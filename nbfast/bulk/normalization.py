@@ -11,6 +11,7 @@ from nbfast.core.errors import InputError, counted, listed, log
 from nbfast.core.runner import Runner, split_evenly
 from nbfast.data.compressed import Compressed
 from nbfast.data.labels import Labels
+from nbfast.data.totals import totals_of
 from nbfast.fitting.block import dense_rows
 
 VALUES_PER_PIECE = 500_000
@@ -37,7 +38,9 @@ def count_detected(counts: np.ndarray | Compressed) -> np.ndarray:
 
 
 def sample_totals(counts: np.ndarray | Compressed) -> np.ndarray:
-    return (counts.to_scipy() if isinstance(counts, Compressed) else counts).sum(axis=0, dtype=np.float64)
+    if isinstance(counts, Compressed):
+        return totals_of(counts).cell_umis.astype(np.float64)
+    return counts.sum(axis=0, dtype=np.float64)
 
 
 def choose_reference(
@@ -80,10 +83,18 @@ def sample_sizes(
     runner: Runner,
 ) -> np.ndarray:
     """For each sample, the median ratio of its positive counts to the reference, or else their total."""
-    by_sample = counts.transposed() if isinstance(counts, Compressed) else counts
-    pieces = split_evenly(counts.shape[1], max(VALUES_PER_PIECE // len(reference.rows), 16))
-    shared = by_sample, reference.rows, np.exp(-reference.log_means), lengths, reference.method == "total"
-    ratios = np.concatenate(list(runner.map("size factors", _sizes, pieces, len(pieces), *shared)))
+    if reference.method == "total" and lengths is None and isinstance(counts, Compressed):
+        ratios = sample_totals(
+            counts
+            if len(counts.data) == np.diff(counts.indptr)[reference.rows].sum()
+            else counts[reference.rows]
+        )
+        ratios[ratios == 0] = np.nan
+    else:
+        by_sample = counts.transposed() if isinstance(counts, Compressed) else counts
+        pieces = split_evenly(counts.shape[1], max(VALUES_PER_PIECE // len(reference.rows), 16))
+        shared = by_sample, reference.rows, np.exp(-reference.log_means), lengths, reference.method == "total"
+        ratios = np.concatenate(list(runner.map("size factors", _sizes, pieces, len(pieces), *shared)))
     empty = labels.columns[np.isnan(ratios)]
     if len(empty):
         where = (

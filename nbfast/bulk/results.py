@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from nbfast.bulk.effects import Estimated, contrast_effects, under_prior
 from nbfast.bulk.estimates import Effects
@@ -20,11 +19,9 @@ from nbfast.core.errors import InputError, check_number, named
 from nbfast.core.runner import Runner
 from nbfast.design.contrast import Contrast
 from nbfast.design.expanded import expand_design
-from nbfast.inference.adjustment import Filtered, benjamini_hochberg, independent_filter
+from nbfast.inference.adjustment import adjusted
 from nbfast.inference.svalues import false_sign_rate, s_values
-from nbfast.inference.table import STATUSES, Results
-
-_STATUS_TYPE = pd.CategoricalDtype(STATUSES)
+from nbfast.inference.table import STATUSES, Results, new_results
 
 
 def results_table(fit: FitState, contrast: Contrast, request: Request, runner: Runner) -> Results:
@@ -62,10 +59,7 @@ def _table(
     stat[emptied], p[emptied] = 0, 1
 
     base_mean, pvalue = fit.base_means(), every_gene(p)
-    if request.independent_filtering:
-        filtered = independent_filter(base_mean, pvalue, request.alpha)
-    else:
-        filtered = Filtered(benjamini_hochberg(pvalue), 0.0)
+    filtered = adjusted(base_mean, pvalue, request.alpha, request.independent_filtering)
 
     error_rate = None
     if request.shrink is not None:
@@ -90,32 +84,20 @@ def _table(
         "pvalue": pvalue,
         "padj": filtered.padj,
         **({} if error_rate is None else {"svalue": every_gene(s_values(error_rate))}),
-        "status": pd.Categorical.from_codes(
-            every_gene(status, experiment.detected > 0), dtype=_STATUS_TYPE, validate=False
-        ),
     }
-    for name, column in () if experiment.annotations is None else experiment.annotations.items():
-        columns[f"{name}_annotation" if name in columns else name] = column.array.copy()
-    table = Results(columns, experiment.labels.genes, copy=False)
-    table.attrs = {
-        "test": outcome.name,
-        **{
-            name: getattr(outcome, name)
-            for name in ("comparison", "null", "method", "has_direction", "thresholds", "is_robust")
-        },
+    settings = {
         "fold_change": contrast.label,
         "levels": contrast.levels,
         "design": fit.design.formula,
-        "alpha": float(request.alpha),
-        "lfc_threshold": float(request.lfc_threshold),
-        "alternative": request.alternative,
+        **request.settings(),
         "shrink": request.shrink if fit.shrunken is None else "normal",
         "cooks_cutoff": cutoff if cutoff < math.inf else None,
         "unchecked_samples": int((fit.strata.replicates < MIN_REPLICATES).sum()),
         "outliers_checked": is_checked,
         "min_mean": filtered.threshold,
     }
-    return table
+    codes = every_gene(status, experiment.detected > 0)
+    return new_results(columns, codes, experiment.labels.genes, experiment.annotations, outcome, settings)
 
 
 def _cooks_cutoff(fit: FitState, cutoff: float | bool | None) -> float:

@@ -70,6 +70,8 @@ class Counts:
 
     def for_bulk(self, threads: int = 1) -> np.ndarray | Compressed:
         """Check and copy counts that are in memory. Sparse ones stay sparse."""
+        if isinstance(self.values, Compressed):
+            return self.values
         with self.naming_faults():
             return to_bulk(self.values, threads)
 

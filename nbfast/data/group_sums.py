@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from nbfast._kernels import matrices
+from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
 from nbfast.data.compressed import Compressed, is_plain
 from nbfast.data.counts import Counts
+from nbfast.data.labels import Labels
 from nbfast.data.stored import Chunk
 
 ENTRIES_PER_SUM = 4  # A thread of its own pays while it has this many entries for each of its sums.
@@ -20,6 +23,23 @@ class GroupSums(NamedTuple):
 
     sums: np.ndarray
     cell_genes: np.ndarray
+
+
+def summed(source: Counts, group: np.ndarray, names: pd.Index, runner: Runner) -> Counts:
+    """Make a sample of each numbered group."""
+    genes = source.labels.genes
+    check_dense_size((len(genes), len(names)), 8, "Check that no column of cell ids is among the groups.")
+    if isinstance(source.values, np.ndarray):  # Technical replicates, whose counts may need 64 bits.
+        sums, values = (
+            np.empty((len(names), len(genes)), np.int64),
+            np.asarray(source.for_bulk(runner.threads)),
+        )
+        members = np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
+        for total, columns in zip(sums, members, strict=True):
+            values.take(columns, axis=1).sum(axis=1, dtype=np.int64, out=total)
+    else:
+        sums = sum_groups(source, np.arange(len(genes)), group, runner).sums
+    return Counts(sums.T, Labels(genes, names, "sample"), annotations=source.annotations)
 
 
 def sum_groups(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from nbfast.core.errors import InputError
+from nbfast.core.errors import InputError, either
 from nbfast.design.expression import NUMBER, Expression, is_name, is_number, parse_expression, quoted
 
 # Room for a sum of a thousand covariates, while a runaway formula is refused before it is expanded.
@@ -17,7 +17,7 @@ MAX_TERMS = 1_024
 # Products that one operator may form before duplicates merge: (a + b + c + d + e)^5 takes 3,125.
 MAX_UNMERGED_TERMS = 4_096
 
-_TOKEN = re.compile(rf"`[^`]+`|{NUMBER}(?![\w.])|[\w.]+|\*\*|\S")
+TOKEN = re.compile(rf"`[^`]+`|{NUMBER}(?![\w.])|[\w.]+|\*\*|\S")
 _SIGNS = ("", "+", "-")
 
 Term = tuple[Expression, ...]
@@ -55,7 +55,7 @@ def parse_formula(text: str) -> Formula:
         raise InputError("The formula is empty. Write one such as '~ condition', or '~ 1' for no variables.")
     text = f"~ {body}"
     skeleton, mentioned = _skeleton(
-        text, ["^" if token == "**" else token for token in _TOKEN.findall(body.replace("splines::", ""))]
+        text, ["^" if token == "**" else token for token in TOKEN.findall(body.replace("splines::", ""))]
     )
     if skeleton.count("v") > MAX_TERMS:
         raise _too_large()
@@ -79,6 +79,12 @@ def _skeleton(text: str, tokens: list[str]) -> tuple[str, list[Expression]]:
     """Put v0, v1, ... in place of the variables, so that only those and operators reach the parser."""
     variables: dict[str, tuple[int, Expression]] = {}
     pieces = list(_pieces(tokens))
+    if ["|"] in pieces:
+        raise InputError(
+            f"The formula {text[:200]!r} has a random term. Fit it with "
+            f"{either('nbfast.mixed', 'nbfast mixed')}, or add the variable as a fixed term, as in '~ "
+            "subject + condition'."
+        )
     firsts = ["", *(piece[0] for piece in pieces), ""]
     skeleton, depth = [], 0
     for piece, before, after in zip(pieces, firsts, firsts[2:], strict=False):
@@ -120,8 +126,6 @@ def _pieces(tokens: list[str]) -> Iterator[list[str]]:
 def _misplaced(token: str) -> str:
     if token == "~":
         return "nothing goes before the ~, since the counts are the response"
-    if token == "|":
-        return "random effects are not supported. Add the variable as a term, as in '~ subject + condition'"
     if is_number(token):
         return f"{token} is out of place. Only 0 and 1 stand alone, outside brackets; arithmetic goes in I()"
     return f"{token!r} is not one of the operators + - : * / ^ ( )"

@@ -58,14 +58,14 @@ class Regression:
         """Maximise the likelihood at given dispersions. An alpha of 0 is Poisson."""
         beta, converged = start.copy(), np.zeros(len(start), np.uint8)
         method, waiting = Method(np.zeros(start.shape[1]) + self.ridge), genes.copy()
-        slope = self._slopes(beta)
+        slope = self.slopes(beta)
         for nodes in self.ladder:
             chosen = np.flatnonzero(waiting & ~(slope > nodes.reach))
             kernels.fit_regressions(
                 counts, self.regressors, nodes, chosen, method, alpha, beta, converged, threads
             )
             if nodes.reach < math.inf:
-                slope[chosen] = self._slopes(beta[chosen])
+                slope[chosen] = self.slopes(beta[chosen])
                 failed = chosen[~(slope[chosen] < RUNAWAY_SLOPE) | (converged[chosen] == 0)]
                 beta[failed], slope[failed] = start[failed], math.inf
                 waiting &= slope > nodes.reach
@@ -76,7 +76,7 @@ class Regression:
     ) -> np.ndarray:
         """Return two rows: theta, by theta.ml or by Cox-Reid from a given alpha, and the mean fitted mean."""
         results = np.full((2, len(beta)), np.nan)
-        for nodes, chosen in self._assign(genes, self._slopes(beta)):
+        for nodes, chosen in self._assign(genes, self.slopes(beta)):
             kernels.estimate_theta(counts, self.regressors, nodes, chosen, beta, start, results, threads)
         return results
 
@@ -94,7 +94,7 @@ class Regression:
         # Nodes cannot follow the corner where the floor or the clip takes hold of the zeros.
         least, most = self._mean_range(beta)
         has_corner = (least + alpha * least**2 < min_variance) & (most + alpha * most**2 > min_variance)
-        is_clipped, slope = most > clip**2 * (1 + alpha * most), self._slopes(beta)
+        is_clipped, slope = most > clip**2 * (1 + alpha * most), self.slopes(beta)
         sums, work = np.zeros((len(beta), 2)), []
         if self.corners:
             served = genes & has_corner & ~is_clipped & (slope <= self.corners[0][1].reach)
@@ -134,7 +134,7 @@ class Regression:
         for number, (_, nodes) in enumerate(self.corners):
             yield nodes, genes[stretch == number]
 
-    def _slopes(self, beta: np.ndarray) -> np.ndarray:
+    def slopes(self, beta: np.ndarray) -> np.ndarray:
         return (
             np.sqrt((self.regressors.terms(beta)[:, 1:] ** 2).sum(axis=1).max(axis=0))
             if len(beta)

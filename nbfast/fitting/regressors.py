@@ -35,7 +35,7 @@ class Regressors:
 
     def cells(self, first: int, n_cells: int) -> Regressors:
         cells = slice(first, first + n_cells)
-        return replace(self, z=_padded(self.z[:, cells]), stratum=self.stratum[cells])
+        return replace(self, z=padded(self.z[:, cells]), stratum=self.stratum[cells])
 
     def terms(self, beta: np.ndarray) -> np.ndarray:
         """Each gene's linear predictor as strata × terms × genes."""
@@ -50,7 +50,7 @@ class Regressors:
         """Put some cells in one stratum, whose coefficients are its terms."""
         z, loadings = self.z[:, : len(self.stratum)][:, cells], np.eye(len(self.offset))[None]
         return Regressors(
-            _padded(z), np.zeros(z.shape[1], np.int32), loadings, 0 * self.offset, _lay_out(loadings)
+            padded(z), np.zeros(z.shape[1], np.int32), loadings, 0 * self.offset, _lay_out(loadings)
         )
 
     def with_fixed(self, column: int, coefficient: float) -> Regressors:
@@ -68,7 +68,7 @@ def encode(table: pd.DataFrame, encoding: Encoding) -> Regressors:
         combined = stratum * len(encoding.factors[name]) + column
         _, examples, stratum = np.unique(combined, return_index=True, return_inverse=True)
     loadings = encoding.loadings({name: column[examples] for name, column in codes.items()}, len(examples))
-    z = _padded(encoding.z(table))
+    z = padded(encoding.z(table))
     return Regressors(z, stratum.astype(np.int32), loadings, np.zeros(len(z) + 1), _lay_out(loadings))
 
 
@@ -91,7 +91,7 @@ def _lay_out(loadings: np.ndarray) -> Layout:
     return lay_out(loadings.shape, places, loadings[places])
 
 
-def _padded(z: np.ndarray) -> np.ndarray:
-    padded = np.zeros((len(z), z.shape[1] + -z.shape[1] % PAD))
-    padded[:, : z.shape[1]] = z
-    return padded
+def padded(z: np.ndarray) -> np.ndarray:
+    wider = np.zeros((len(z), z.shape[1] + -z.shape[1] % PAD))
+    wider[:, : z.shape[1]] = z
+    return wider

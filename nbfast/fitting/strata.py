@@ -47,13 +47,18 @@ class Strata:
 
     @classmethod
     def of(cls, matrix: np.ndarray, last: int | None = None) -> Strata:
+        samples, start = cls.order(matrix)
+        rows = matrix[samples[start[:-1]], None, :]
+        places = np.nonzero(rows)
+        return cls(samples, start, lay_out(rows.shape, places, rows[places], last))
+
+    @staticmethod
+    def order(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sort the rows, and find where each run of equal ones starts."""
         samples = np.lexsort(matrix.T)
         ranked = matrix[samples]
         first = np.flatnonzero(np.append(True, (ranked[1:] != ranked[:-1]).any(axis=1)))
-        rows = ranked[first, None, :]
-        places = np.nonzero(rows)
-        layout = lay_out(rows.shape, places, rows[places], last)
-        return cls(samples.astype(np.int32), np.append(first, len(matrix)).astype(np.int32), layout)
+        return samples.astype(np.int32), np.append(first, len(matrix)).astype(np.int32)
 
     @classmethod
     def one_per_sample(cls, n_samples: int, intercept: bool) -> Strata:

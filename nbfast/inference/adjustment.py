@@ -32,6 +32,10 @@ def benjamini_hochberg(p: np.ndarray) -> np.ndarray:
     return _adjust(p, ~np.isnan(p))
 
 
+def adjusted(base_mean: np.ndarray, p: np.ndarray, alpha: float, filters: bool) -> Filtered:
+    return independent_filter(base_mean, p, alpha) if filters else Filtered(benjamini_hochberg(p), 0.0)
+
+
 def independent_filter(base_mean: np.ndarray, p: np.ndarray, alpha: float) -> Filtered:
     """Adjust over the genes above the lowest threshold that gives about the most calls at `alpha`.
 

@@ -12,6 +12,7 @@ import pandas as pd
 from nbfast.core.errors import InputError, listed
 from nbfast.data.count_table import operands
 from nbfast.inference.adjustment import benjamini_hochberg
+from nbfast.inference.outcome import Outcome
 
 # Where several hold, the first is reported.
 STATUSES = (
@@ -22,8 +23,11 @@ STATUSES = (
     "low_count",
     "not_converged",
     "zero_in_both_groups",
+    "zero_in_a_group",
     "ok",
 )
+_STATUS_TYPE = pd.CategoricalDtype(STATUSES)
+_UNCHECKED = {"cooks_cutoff": None, "unchecked_samples": 0, "outliers_checked": False}
 
 
 @dataclass(frozen=True, repr=False)
@@ -119,6 +123,29 @@ class Results(pd.DataFrame):
             **{name: self.attrs[name] for name in settings},
             **{name: self.attrs.get(name, False) for name in ("is_robust", "could_permute")},
         )
+
+
+def new_results(
+    columns: dict[str, Any],
+    status: np.ndarray,
+    genes: pd.Index,
+    annotations: pd.DataFrame | None,
+    outcome: Outcome,
+    settings: dict[str, Any],
+) -> Results:
+    """Add the places in `STATUSES` and the annotations to some columns, and record what was tested."""
+    columns = columns | {"status": pd.Categorical.from_codes(status, dtype=_STATUS_TYPE, validate=False)}
+    for name, column in () if annotations is None else annotations.items():
+        columns[f"{name}_annotation" if name in columns else name] = column.array.copy()
+    table = Results(columns, genes, copy=False)
+    words = "comparison", "null", "method", "has_direction", "thresholds", "is_robust"
+    table.attrs = {
+        "test": outcome.name,
+        **{name: getattr(outcome, name) for name in words},
+        **_UNCHECKED,
+        **settings,
+    }
+    return table
 
 
 def long_table(tables: Mapping[Any, pd.DataFrame], key: str | None) -> pd.DataFrame:

@@ -31,6 +31,7 @@ SETTINGS = {
         *("method", "levels", "batch", "derived", "min_variance", "clip"),
         *("n_theta_given", "genes", "regressors", "regressed_levels", "stored"),
     ),
+    "mixed": ("formula", "design", "size_factors", "samples", "cells", "annotations"),
 }
 _NUMBERS_BY_GENE = "base_mean", "gene_wise", "trend", "alpha", "likelihood_ratio", "max_cooks"
 ESTIMATES = {
@@ -66,6 +67,23 @@ ARRAYS = {
         "chunk_ends": Array(np.int64, ("chunks",), True),
         "stored_cells": Array(np.int64, ("columns",), True, "all_cells"),
         "stored_genes": Array(np.int64, ("genes",), True, "all_genes"),
+    },
+    "mixed": {
+        "base_mean": Array(np.float64, ("genes",)),
+        "coefficients": Array(np.float64, ("fitted", "coefficients")),
+        "covariance": Array(np.float64, ("fitted", "coefficients", "coefficients")),
+        "covariance_slopes": Array(np.float64, ("fitted", "variances", "coefficients", "coefficients")),
+        "logs": Array(np.float64, ("fitted", "variances")),
+        "log_covariance": Array(np.float64, ("fitted", "variances", "variances")),
+        **dict.fromkeys(("is_held", "converged"), Array(np.bool_, ("fitted",))),
+        "prior_mean": Array(np.float64, ("fitted", "variances"), True),
+        "prior_variance": Array(np.float64, ("variances",), True),
+        "factors": Array(np.float64, ("one_or_genes", "columns")),
+        "lengths": Array(np.float64, ("genes", "columns"), True),
+        "codes": Array(np.int64, ("terms", "rows"), False, "rows"),
+        "values": Array(np.float64, ("terms", "rows")),
+        "examples": Array(np.int64, ("columns",), True, "rows"),
+        "cell_factors": Array(np.float64, ("rows",), True),
     },
 }
 

@@ -17,6 +17,8 @@ from nbfast.core.errors import InputError, check_number, counted, in_python, lis
 from nbfast.core.runner import Runner
 from nbfast.data.cell_tables import columns_for
 from nbfast.data.counts import N_CELLS, Counts
+from nbfast.data.group_sums import summed
+from nbfast.data.groups import differs_from_first, group_names, group_sheet, number_groups
 from nbfast.data.ids import find_ids
 from nbfast.data.join import join_rows
 from nbfast.design.build import build_design, columns_used
@@ -25,7 +27,6 @@ from nbfast.design.design import Design
 from nbfast.inference.table import Results, long_table
 from nbfast.io.inputs import open_counts
 from nbfast.io.sample_sheet import open_table
-from nbfast.workflows.pseudobulk import group_names, number_groups, summed
 
 ALL_CELLS = "all"
 Made = TypeVar("Made")
@@ -233,20 +234,15 @@ def _by_sample(
     known: pd.DataFrame, group: np.ndarray, firsts: np.ndarray, used: set[str], keys: pd.DataFrame
 ) -> pd.DataFrame:
     """Make a sheet of the columns that are constant in each sample. The design may use no other."""
-    names, constant = group_names(keys.iloc[firsts]), []
-    for name, column in known.items():
-        codes = pd.factorize(column)[0]
-        differs = codes != codes[firsts][group]
-        if not differs.any():
-            constant.append(name)
-        elif name in used:
-            cell = differs.argmax()
-            raise InputError(
-                f"{name!r} varies within the sample {names[group[cell]]!r}: it has cells with "
-                f"{listed(column.iloc[[firsts[group[cell]], cell]])}. A sum of cells needs one value. "
-                f"Add it to {named('sample')} if it marks samples of its own, or leave it out of the design."
-            )
-    return known[constant].iloc[firsts].set_axis(names).assign(**{N_CELLS: np.bincount(group)})
+    sheet = group_sheet(known, group, firsts, group_names(keys.iloc[firsts]))
+    for name in sorted(used.intersection(known).difference(sheet)):
+        cell = differs_from_first(known[name], group, firsts).argmax()
+        raise InputError(
+            f"{name!r} varies within the sample {sheet.index[group[cell]]!r}: it has cells with "
+            f"{listed(known[name].iloc[[firsts[group[cell]], cell]])}. A sum of cells needs one value. Add "
+            f"it to {named('sample')} if it marks samples of its own, or leave it out of the design."
+        )
+    return sheet
 
 
 def _for_each(names: list[Any], make: Callable[[Any], Made]) -> tuple[dict[Any, Made], dict[Any, str]]:

@@ -9,15 +9,13 @@ import pandas as pd
 
 from nbfast.cells.covariates import side_by_side
 from nbfast.core.arguments import ByCell, Cluster, CountsLike, TableLike
-from nbfast.core.errors import InputError, counted, listed
-from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
 from nbfast.data.cell_tables import columns_for
 from nbfast.data.count_table import CountTable, aligned_lengths
-from nbfast.data.counts import N_CELLS, Counts
-from nbfast.data.group_sums import sum_groups
+from nbfast.data.counts import Counts
+from nbfast.data.group_sums import summed
+from nbfast.data.groups import group_names, group_sheet, number_groups
 from nbfast.data.join import join_rows
-from nbfast.data.labels import Labels
 from nbfast.io.inputs import open_counts
 from nbfast.io.sample_sheet import open_table
 
@@ -74,65 +72,12 @@ def pseudobulk(
     names = group_names(keys.iloc[firsts])
     sums = summed(source, group, names, Runner.of(threads, progress, client, source.is_stored))
     others = known.drop(columns=list(keys), errors="ignore")
-    table = _constant_columns(side_by_side(keys, others), group, firsts).set_axis(names)
-    table[N_CELLS] = np.bincount(group)
+    table = group_sheet(side_by_side(keys, others), group, firsts, names)
     frame = CountTable(sums.values, labels.genes, names, copy=False)
     frame.annotations = source.annotations
     if source.lengths is not None:
         frame.lengths = _pooled_lengths(source, group, frame)
     return Pseudobulk(frame, table)
-
-
-def summed(source: Counts, group: np.ndarray, names: pd.Index, runner: Runner) -> Counts:
-    """Make a sample of each numbered group."""
-    genes = source.labels.genes
-    check_dense_size((len(genes), len(names)), 8, "Check that no column of cell ids is among the groups.")
-    if isinstance(source.values, np.ndarray):  # Technical replicates, whose counts may need 64 bits.
-        sums, values = (
-            np.empty((len(names), len(genes)), np.int64),
-            np.asarray(source.for_bulk(runner.threads)),
-        )
-        members = np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
-        for total, columns in zip(sums, members, strict=True):
-            values.take(columns, axis=1).sum(axis=1, dtype=np.int64, out=total)
-    else:
-        sums = sum_groups(source, np.arange(len(genes)), group, runner).sums
-    return Counts(sums.T, Labels(genes, names, "sample"), annotations=source.annotations)
-
-
-def number_groups(keys: pd.DataFrame, argument: str) -> tuple[np.ndarray, np.ndarray]:
-    """Number the groups in sorted order, and find the first cell of each."""
-    if keys.columns.empty:
-        raise InputError(
-            f"{argument} is empty. Name the columns that define a group, such as ['donor', 'day']."
-        )
-    group = np.zeros(len(keys), np.int64)
-    for name, column in keys.items():
-        if column.hasnans:
-            missing = column.index[column.isna()]
-            raise InputError(
-                f"{name!r} is missing for {counted(len(missing), 'cell')}: {listed(missing)}. "
-                "Label those cells, or remove them."
-            )
-        codes = pd.Categorical(column).codes.astype(np.int64)
-        _, firsts, group = np.unique(
-            group * (codes.max() + 1) + codes, return_index=True, return_inverse=True
-        )
-    return group, firsts
-
-
-def group_names(keys: pd.DataFrame) -> pd.Index:
-    names = pd.Index(["_".join(map(str, labels)) for labels in keys.itertuples(index=False)])
-    # ("a_b", "c") and ("a", "b_c") would collide.
-    return names if names.is_unique else pd.Index([f"{name}_{k + 1}" for k, name in enumerate(names)])
-
-
-def _constant_columns(table: pd.DataFrame, group: np.ndarray, firsts: np.ndarray) -> pd.DataFrame:
-    def is_constant(column: pd.Series) -> bool:
-        codes = pd.factorize(column)[0]
-        return bool((codes == codes[firsts][group]).all())
-
-    return table.iloc[firsts, [is_constant(column) for _, column in table.items()]].copy()
 
 
 def _pooled_lengths(source: Counts, group: np.ndarray, summed: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,1 @@
+"""The mixed model: random effects for repeated measures and for cells."""
