@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.harness import Bench
 from bench.page import DOCS, update_docs
 
-SUITES = ("speed", "interfaces", "scale", "agreement", "calibration", "trust", "clusters")
+SUITES = ("speed", "interfaces", "scale", "agreement", "calibration", "trust", "mixed", "clusters")
 
 
 def main() -> None:

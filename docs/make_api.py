@@ -13,7 +13,7 @@ SECTIONS = {
         "regularized_nb",
         "sctransform",
         "CellModel",
-        "Components",
+        "CellComponents",
         "cell_cycle",
         "pseudobulk_deseq",
         "PseudobulkFits",
@@ -23,7 +23,7 @@ SECTIONS = {
     "Random effects": ["mixed", "MixedFit"],
     "Files": ["read_counts", "CountTable", "read_samples", "read_metrics", "load", "datasets"],
     "Plots": ["plot"],
-    "Parts of results": ["Trend", "DispersionPrior", "Design", "Pseudobulk", "Loess"],
+    "Parts of results": ["Components", "Trend", "DispersionPrior", "Design", "Pseudobulk", "Loess"],
     "Building blocks": ["glm", "GlmFit", "theta_ml", "loess", "InputError"],
 }
 

@@ -10,7 +10,7 @@ from .bulk.fit import DeseqFit as DeseqFit
 from .bulk.functions import rlog as rlog
 from .bulk.functions import size_factors as size_factors
 from .bulk.functions import vst as vst
-from .cells.components import Components as Components
+from .cells.components import CellComponents as CellComponents
 from .cells.cycle import cell_cycle as cell_cycle
 from .cells.glm import GlmFit as GlmFit
 from .cells.glm import glm as glm
@@ -20,6 +20,7 @@ from .cells.model import CellModel as CellModel
 from .cells.qc import cell_qc as cell_qc
 from .cells.sctransform import sctransform as sctransform
 from .core.errors import InputError as InputError
+from .data.components import Components as Components
 from .data.count_table import CountTable as CountTable
 from .design.design import Design as Design
 from .effects.fit import MixedFit as MixedFit

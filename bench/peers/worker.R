@@ -84,6 +84,15 @@ tasks <- list(
     padj <- p.adjust(glmQLFTest(glmQLFit(counts, design), tail(seq_len(ncol(design)), job$n_tested))$table$PValue, "BH")
     list(table = data.frame(padj = padj[match(rownames(inputs$counts), rownames(counts))]))
   },
+  mixed = function(inputs) function() {
+    formula <- as.formula(paste("y", job$design, "+ offset(log(size))"))
+    one <- function(y) {
+      fit <- try(glmmTMB(formula, cbind(inputs$table, y), nbinom2, REML = TRUE), silent = TRUE)
+      if (inherits(fit, "try-error") || fit$fit$convergence != 0 || !fit$sdr$pdHess) return(c(NA, NA))
+      tail(coef(summary(fit))$cond, 1)[1:2] / log(2)
+    }
+    list(table = setNames(data.frame(t(apply(as.matrix(inputs$counts), 1, one))), c("log2FoldChange", "lfcSE")))
+  },
   size_factors = function(inputs) function() as_vector(estimateSizeFactorsForMatrix(inputs$counts)),
   fpm = function(inputs) { dds <- estimateSizeFactors(data_set(inputs)); function() as_matrix(fpm(dds)) },
   mayer = function(inputs) {
@@ -126,15 +135,15 @@ measured <- function(work) {
   c(result, seconds = as.numeric(Sys.time() - started, units = "secs"), peak_mb = memory_mb("VmHWM") - before)
 }
 
-package <- if (job$task == "edger") "edgeR" else if (!is.null(job$design)) "DESeq2" else if (!is.null(job$flavor)) "sctransform" else "MASS"
+package <- if (job$task == "edger") "edgeR" else if (job$task == "mixed") "glmmTMB" else if (!is.null(job$design)) "DESeq2" else if (!is.null(job$flavor)) "sctransform" else "MASS"
 version <- c(paste("R", getRversion()), need(package), if (identical(job$shrink, "ashr")) need("ashr"),
              if (identical(job$flavor, "v2")) need("glmGamPoi"))
 inputs <- read_inputs()
 task <- tasks[[job$task]]
 timed <- arguments[3] == "timed"
 if (timed) {
-  rows <- sort(order(-rowSums(inputs$counts))[seq(1, min(1200, nrow(inputs$counts)), if (package == "MASS") 12 else 4)])
-  invisible(measured(task(lapply(inputs, function(x) if (is.data.frame(x)) x else x[rows, ]))))
+  rows <- sort(order(-rowSums(inputs$counts))[seq(1, min(1200, nrow(inputs$counts)), switch(package, MASS = 12, glmmTMB = 150, 4))])
+  invisible(measured(task(lapply(inputs, function(x) if (is.data.frame(x)) x else x[rows, , drop = FALSE]))))
 }
 work <- task(inputs)
 result <- measured(work)

@@ -52,6 +52,16 @@ def from_fit(job, inputs):
     return lambda: ask(fit, job), lambda table: export_results(fit, table, job, inputs["counts"])
 
 
+def mixed(job, inputs):
+    def work():
+        table, options = inputs["table"], pick(job, "moderate")
+        return nbfast.mixed(
+            inputs["counts"], table, job["design"], size_factors=table["size"], **options
+        ).results()
+
+    return work, lambda table: (table[["log2FoldChange", "lfcSE"]], None)
+
+
 def as_matrix(frame):
     return frame[[]], frame.to_numpy()
 
@@ -111,6 +121,7 @@ TASKS = {
     "deseq": deseq,
     "results": from_fit,
     "shrink": from_fit,
+    "mixed": mixed,
     "vst": transform,
     "rlog": transform,
     "size_factors": size_factors,

@@ -1,13 +1,14 @@
-"""Run one job with PyDESeq2 or the PyPI port of sctransform, in whichever Python has them."""
+"""Run one job with PyDESeq2, edgepython or the PyPI port of sctransform, in whichever Python has them."""
 
 import sys
 from importlib import metadata, util
 from pathlib import Path
 
+import pandas as pd
 from protocol import serve
 
 NOT_INSTALLED = 3
-PACKAGE = "pydeseq2" if Path(sys.argv[2]).name == "PyDESeq2" else "sctransform"
+PACKAGE = {"PyDESeq2": "pydeseq2", "NEBULA": "edgepython"}.get(Path(sys.argv[2]).name, "sctransform")
 
 
 def fit_and_test(job, inputs):
@@ -47,10 +48,23 @@ def sctransform(job, inputs):
     )
 
 
+def mixed(job, inputs):
+    from edgepython import glm_sc_fit
+    from formulaic import model_matrix
+
+    table, counts = inputs["table"], inputs["counts"].X.T.toarray()
+    design = model_matrix(job["design"].rpartition("+")[0], table).to_numpy()
+    options = {"sample": table["subject"].to_numpy(), "offset": table["size"].to_numpy(), "cpc": 0}
+    return (
+        lambda: glm_sc_fit(counts, design=design, verbose=False, **options),
+        lambda fit: (pd.DataFrame(fit["coefficients"]), None),
+    )
+
+
 if __name__ == "__main__":
     if util.find_spec(PACKAGE) is None:
         sys.exit(NOT_INSTALLED)
     serve(
-        {"deseq": deseq, "shrink": shrink, "sctransform": sctransform},
+        {"deseq": deseq, "shrink": shrink, "mixed": mixed, "sctransform": sctransform},
         lambda: f"{PACKAGE} {metadata.version(PACKAGE)}",
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, Literal
 
@@ -24,6 +24,7 @@ from nbfast.core.arguments import (
 )
 from nbfast.core.errors import InputError, check_choice, check_flags, check_number
 from nbfast.core.runner import Runner
+from nbfast.io.formats.annotation import annotated
 from nbfast.io.inputs import open_counts
 from nbfast.io.sample_sheet import open_table
 
@@ -43,6 +44,10 @@ def deseq(
     weights: Numbers | None = None,
     min_replicates_for_replace: float | None = 7,
     min_mu: float | None = None,
+    exclude: Iterable[str] = (),
+    min_count: float | None = None,
+    min_samples: int | None = None,
+    annotations: TableLike | None = None,
     layer: str | None = None,
     gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
@@ -83,6 +88,14 @@ def deseq(
         Outlying counts are replaced in groups of at least this many samples. None never replaces.
     min_mu
         The floor under fitted means. By default DESeq2's 0.5, and 1e-6 for counts that are plainly cells.
+    exclude
+        The ids of samples to leave out.
+    min_count, min_samples
+        Keep only the genes that have this count or more in so many samples: by default, those of the
+        smallest level of the design's last factor. It saves time and rows, and is not needed for the test.
+    annotations
+        A GTF, or a table or DataFrame of genes, whose columns are added to the results. Ids match with or
+        without their versions.
     layer
         The AnnData layer that holds the counts, or "raw" for `adata.raw` with its own genes.
     gene_axis
@@ -111,7 +124,7 @@ def deseq(
     runner = Runner.of(threads, progress, client)
     sheet = open_table(samples, "samples")
     experiment = prepare(
-        open_counts(counts, "sample", sheet, layer, gene_axis),
+        annotated(open_counts(counts, "sample", sheet, layer, gene_axis), annotations),
         sheet,
         Runner.of(threads, progress),
         design,
@@ -121,6 +134,9 @@ def deseq(
         lengths=lengths,
         weights=weights,
         min_mu=min_mu,
+        exclude=exclude,
+        min_count=min_count,
+        min_samples=min_samples,
     )
     settings = Settings(fit_type, min_for_replace, bool(beta_prior))
     return DeseqFit(fit_experiment(experiment, design, reduced, reference, settings, runner), threads)

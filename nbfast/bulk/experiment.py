@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.given import by_gene_and_sample, given_factors, of_samples, offset_factors, read_lengths
+from nbfast.bulk.given import (
+    by_gene_and_sample,
+    given_factors,
+    of_genes,
+    of_samples,
+    offset_factors,
+    read_lengths,
+)
 from nbfast.bulk.normalization import count_detected, estimate_factors, sample_totals
+from nbfast.bulk.selection import counted_genes, with_sheet
 from nbfast.core.arguments import FactorMethod
 from nbfast.core.errors import InputError, check_choice, either, log, named
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner, split_evenly
 from nbfast.data.compressed import Compressed
 from nbfast.data.counts import N_CELLS, Counts
-from nbfast.data.join import join_sheet
 from nbfast.data.labels import Labels, find_names
 from nbfast.design.build import columns_used, design_offset
 from nbfast.fitting.block import MIN_MU, BulkCounts
@@ -88,6 +96,9 @@ def prepare(
     lengths: Any = None,
     weights: Any = None,
     min_mu: float | None = None,
+    exclude: Iterable[str] = (),
+    min_count: float | None = None,
+    min_samples: int | None = None,
 ) -> Experiment:
     """Check everything, and estimate the size factors unless they are given.
 
@@ -98,15 +109,25 @@ def prepare(
             f"There are {len(source.labels.columns):,} samples, and the limit is {MAX_SAMPLES:,}. If they "
             "are cells, sum them with pseudobulk."
         )
-    if sheet is None:
-        sheet = source.obs
-    else:
-        sheet, kept = join_sheet(sheet, source.labels.columns, columns_used(design, reduced))
-        if len(kept) < len(source.labels.columns):
-            size_factors, lengths, weights = (
-                of_samples(given, source.labels, kept) for given in (size_factors, lengths, weights)
-            )
-            source = source.of_columns(kept)
+    whole = source.labels
+    source, kept = with_sheet(source, sheet, columns_used(design, reduced), exclude)
+    sheet = source.obs
+    if len(kept) < len(whole.columns):
+        size_factors, lengths, weights = (
+            of_samples(each, whole, kept) for each in (size_factors, lengths, weights)
+        )
+    if min_count is not None:
+        rows = counted_genes(source, design, min_count, min_samples, runner)
+        size_factors, lengths, weights = (
+            of_genes(each, source.labels, rows) for each in (size_factors, lengths, weights)
+        )
+        if control_genes is not None:
+            control_genes = np.isin(rows, find_names(source.labels.genes, control_genes, "control_genes"))
+        source = source.of_genes(rows)
+    elif min_samples is not None:
+        raise InputError(
+            f"{named('min_samples')} says how many samples need {named('min_count')}. Give that too."
+        )
     labels, values = _detached(source.labels), source.for_bulk(runner.threads)
     detected = count_detected(values)
     if not detected.any():
@@ -115,7 +136,7 @@ def prepare(
     offset = design_offset(design, sheet)
     is_open = min_mu is None or (size_factors is None and offset is None)
     # Most of a cell's means lie under DESeq2's floor, which would bias every fold change towards depth.
-    if as_cells := is_open and are_cells(values, detected, sheet):
+    if as_cells := is_open and are_cells(detected, partial(sample_totals, values), sheet):
         log.warning(
             "The counts are so many, sparse and shallow that they are taken as single cells. Unless given, "
             f"size factors are total counts, and the floor under means is {CELL_MIN_MU:g}. Cells of one "
@@ -154,13 +175,13 @@ def prepare(
     return Experiment(data, labels, sheet.copy(), detected, method, controls, lengths, annotations)
 
 
-def are_cells(counts: np.ndarray | Compressed, detected: np.ndarray, sheet: pd.DataFrame) -> bool:
-    n_samples = counts.shape[1]
+def are_cells(detected: np.ndarray, totals: Callable[[], np.ndarray], sheet: pd.DataFrame) -> bool:
+    n_samples = len(sheet)
     return bool(
         n_samples >= FEWEST_CELLS
         and N_CELLS not in sheet  # Sums of a few cells are as sparse and shallow, and are samples.
         and detected.sum(dtype=np.int64) < MOST_DETECTED * np.count_nonzero(detected) * n_samples
-        and np.median(sample_totals(counts)) < DEEPEST_CELLS
+        and np.median(totals()) < DEEPEST_CELLS
     )
 
 

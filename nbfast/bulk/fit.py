@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from nbfast.bulk.results import results_table, results_tables
 from nbfast.bulk.summary import describe_fit
 from nbfast.bulk.transforms import scaling
 from nbfast.bulk.transforms.stabilize import new_samples, regularized, stabilized, trend_and_means
+from nbfast.bulk.transforms.views import N_COMPONENTS, N_TOP, sample_components, without_effects
 from nbfast.core.arguments import (
     Alternative,
     ContrastLike,
@@ -35,6 +36,7 @@ from nbfast.core.arguments import (
 from nbfast.core.errors import InputError, check_flags
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
+from nbfast.data.components import Components
 from nbfast.design.contrast import level_pairs, resolve_contrast
 from nbfast.design.design import Design
 from nbfast.inference.table import Results, long_table
@@ -73,8 +75,8 @@ class DeseqFit:
         Parameters
         ----------
         contrast
-            ``(factor, numerator, denominator)``, a coefficient's name, a ``{coefficient: weight}`` mapping
-            or a vector. By default the last coefficient.
+            ``(factor, numerator, denominator)``, a coefficient's name or a sum such as ``"a + b"``, a
+            ``{coefficient: weight}`` mapping or a vector. By default the last coefficient.
         at
             Under an interaction, where the two levels are compared, such as ``{"stage": "late"}``. By default
             at the other factors' reference levels, and at 0 of any covariate.
@@ -352,6 +354,7 @@ class DeseqFit:
         counts: CountsLike | None = None,
         *,
         blind: bool = True,
+        remove: str | Sequence[str] = (),
         size_factors: Numbers | None = None,
         threads: int | None = None,
     ) -> pd.DataFrame:
@@ -363,6 +366,9 @@ class DeseqFit:
             New samples, to be put on the scale of the fitted ones. By default the fitted samples.
         blind
             Whether the trend ignores the design.
+        remove
+            Columns of the sheet, such as a batch, whose effects are taken out while those of the rest of the
+            design stay, as by limma's removeBatchEffect. This is for plots, and never for tests.
         size_factors
             Those of the new samples. By default they are measured against the fitted samples.
         threads
@@ -370,15 +376,17 @@ class DeseqFit:
         """
         fit, runner = self.state, self._runner(threads)
         target = self._to_transform(counts, blind, size_factors, runner)
-        return stabilized(
+        table = stabilized(
             fit.experiment, target, None if blind else fit.design, fit.settings.fit_type, runner
         )
+        return self._without(table, remove, counts)
 
     def rlog(
         self,
         counts: CountsLike | None = None,
         *,
         blind: bool = True,
+        remove: str | Sequence[str] = (),
         size_factors: Numbers | None = None,
         threads: int | None = None,
     ) -> pd.DataFrame:
@@ -389,7 +397,49 @@ class DeseqFit:
             trend, means = trend_and_means(fit.experiment, None, fit.settings.fit_type, runner)
         else:
             trend, means = fit.trend, fit.every_gene(fit.estimates.base_mean, 0)
-        return regularized(fit.experiment, target, trend, means, runner)
+        return self._without(regularized(fit.experiment, target, trend, means, runner), remove, counts)
+
+    def pca(
+        self,
+        n_comps: int = N_COMPONENTS,
+        *,
+        n_top: int | None = N_TOP,
+        blind: bool = True,
+        remove: str | Sequence[str] = (),
+    ) -> Components:
+        """Find the samples' principal components from the `vst` of the `n_top` most variable genes.
+
+        As in DESeq2's plotPCA, genes are centred and not scaled. With ``n_top=None`` all are used, which is
+        classical scaling of the samples' distances. `blind` and `remove` are as for `vst`.
+        """
+        table = self.vst(blind=blind, remove=remove)
+        return sample_components(table if self.genes_in_rows else table.T, n_comps, n_top)
+
+    def report(
+        self,
+        path: PathLike,
+        contrasts: ContrastLike | list[ContrastLike] | None = None,
+        *,
+        title: str | None = None,
+        check: bool | None = None,
+        **options: Any,
+    ) -> None:
+        """Write one HTML file that works offline, with plots and tables of the samples and of each contrast.
+
+        Parameters
+        ----------
+        contrasts
+            One contrast, or a list of them. By default the last coefficient.
+        title
+            The page's heading.
+        check
+            Whether to run `check`. By default, unless there are over 10 million genes × samples × contrasts.
+        options
+            Those of `results`, such as `alpha` and `shrink`.
+        """
+        from nbfast.report.bulk_page import write_report
+
+        write_report(self, path, contrasts, title, check, options)
 
     def save(self, path: PathLike) -> None:
         """Write the fit to an h5ad file that `nbfast.load` reads."""
@@ -402,6 +452,17 @@ class DeseqFit:
 
     def _runner(self, threads: int | None, progress: bool | None = False) -> Runner:
         return Runner.of(self._threads if threads is None else threads, progress)
+
+    def _without(self, table: pd.DataFrame, remove: str | Sequence[str], counts: Any) -> pd.DataFrame:
+        if remove is None or not len(remove):
+            return table
+        if counts is not None:
+            raise InputError(
+                "remove is for the fitted samples, whose batches are known. Leave out one of the two."
+            )
+        values = np.array(table if self.genes_in_rows else table.T)
+        without_effects(values, remove, self.design, self.state.experiment.samples)
+        return self.state.experiment.labels.frame(values)
 
     def _to_transform(self, counts: Any, blind: bool, size_factors: Any, runner: Runner) -> Experiment:
         check_flags(blind=blind)

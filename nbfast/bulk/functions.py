@@ -33,7 +33,7 @@ def size_factors(
     `method` is "ratio", "poscounts" or "total". The other arguments are those of `deseq`. With transcript
     lengths the result is a table shaped like the counts.
     """
-    options = {"size_factors": method, "control_genes": control_genes, "lengths": lengths}
+    options: dict[str, Any] = {"size_factors": method, "control_genes": control_genes, "lengths": lengths}
     source = open_counts(counts, "sample", None, layer, gene_axis)
     return prepare(source, None, Runner.of(threads), min_mu=MIN_MU, **options).size_factors()
 

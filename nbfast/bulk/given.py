@@ -28,6 +28,14 @@ def of_samples(given: Any, labels: Labels, kept: np.ndarray) -> Any:
     return values.take(kept, axis) if values.ndim and values.shape[axis] == len(labels.columns) else given
 
 
+def of_genes(given: Any, labels: Labels, rows: np.ndarray) -> Any:
+    """Cut a matrix without names down to some genes. One with names is joined by those."""
+    if np.ndim(given) != 2 or isinstance(given, pd.DataFrame):
+        return given
+    values, axis = _numbers(given, "An argument by gene"), int(not labels.genes_in_rows)
+    return values.take(rows, axis) if values.shape[axis] == len(labels.genes) else given
+
+
 def read_lengths(lengths: pd.DataFrame | None, labels: Labels) -> np.ndarray | None:
     """Take the lengths that came with the counts, which must still cover all of them."""
     if lengths is None:

@@ -17,8 +17,9 @@ from nbfast.bulk.shrinkage.ashr import ashr
 from nbfast.bulk.shrinkage.normal_prior import Shrunken, fit_with_prior, match_prior
 from nbfast.core.errors import InputError, check_number, named
 from nbfast.core.runner import Runner
-from nbfast.design.contrast import Contrast
+from nbfast.design.contrast import Contrast, tested_variables
 from nbfast.design.expanded import expand_design
+from nbfast.design.rank import outside_span
 from nbfast.inference.adjustment import adjusted
 from nbfast.inference.svalues import false_sign_rate, s_values
 from nbfast.inference.table import STATUSES, Results, new_results
@@ -85,9 +86,12 @@ def _table(
         "padj": filtered.padj,
         **({} if error_rate is None else {"svalue": every_gene(s_values(error_rate))}),
     }
+    null = request.reduced(fit)
+    tested = contrast.vector if null is None else outside_span(fit.design.matrix, null.matrix)
     settings = {
         "fold_change": contrast.label,
         "levels": contrast.levels,
+        "variables": tested_variables(fit.design, tested),
         "design": fit.design.formula,
         **request.settings(),
         "shrink": request.shrink if fit.shrunken is None else "normal",

@@ -16,6 +16,7 @@ from nbfast.core.blas import one_blas_thread
 from nbfast.core.errors import InputError, check_count, counted, named
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner, split_evenly
+from nbfast.data.components import Components, component_names
 from nbfast.data.counts import Counts
 
 DEFAULT_COMPONENTS = 50
@@ -26,25 +27,9 @@ LANCZOS_FROM = 10  # With this many genes and cells for each component, Lanczos'
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Components:
-    """What `CellModel.pca` returns. The components are named "PC1", "PC2" and so on.
+class CellComponents(Components):
+    """What `CellModel.pca` returns: `Components` that can also place new cells."""
 
-    Attributes
-    ----------
-    scores
-        Cells by components.
-    loadings
-        Genes by components. Each has length 1, and its largest entry is positive.
-    variance
-        The variance of each component's scores.
-    variance_ratio
-        The same, as a share of the variance of all the genes used.
-    """
-
-    scores: pd.DataFrame
-    loadings: pd.DataFrame
-    variance: pd.Series
-    variance_ratio: pd.Series
     _axes: _Axes = field(kw_only=True)
 
     def project(
@@ -62,12 +47,6 @@ class Components:
         recipe = model.recipe(axes.rows, rows, table, axes.clip, runner)
         with one_blas_thread():
             return _labelled(ResidualMatrix(cells, recipe, runner).scores(axes.mean, axes.vectors), cells)
-
-    def __repr__(self) -> str:
-        return (
-            f"{counted(len(self.variance), 'principal component')} of {counted(len(self.loadings), 'gene')} "
-            f"in {counted(len(self.scores), 'cell')}, with {self.variance_ratio.sum():.1%} of their variance"
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +67,7 @@ def most_components(n_genes: int, n_cells: int) -> int:
 
 def principal_components(
     model: ModelState, chosen: np.ndarray, n_comps: int, clip: Clip, runner: Runner
-) -> Components:
+) -> CellComponents:
     cells, n_cells = model.fitted_cells(), len(model.depth)
     check_count("n_comps", n_comps, 1)
     if len(np.unique(chosen)) < len(chosen):
@@ -118,7 +97,7 @@ def principal_components(
         signs = np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
         scores = _labelled(rough @ (turn * signs).astype(np.float32), cells)
     vectors, variance = vectors * signs, np.maximum(values, 0) / (n_cells - 1)
-    return Components(
+    return CellComponents(
         scores,
         pd.DataFrame(vectors[np.argsort(order)], model.labels.genes[chosen], scores.columns),
         pd.Series(variance, scores.columns, name="variance"),
@@ -140,5 +119,4 @@ def _leading_vectors(lower: np.ndarray, n: int, n_cells: int) -> np.ndarray:
 
 
 def _labelled(scores: np.ndarray, cells: Counts) -> pd.DataFrame:
-    names = [f"PC{k + 1}" for k in range(scores.shape[1])]
-    return pd.DataFrame(scores, cells.labels.columns, names, copy=False)
+    return pd.DataFrame(scores, cells.labels.columns, component_names(scores.shape[1]), copy=False)

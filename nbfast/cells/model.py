@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
-from nbfast.cells.components import DEFAULT_COMPONENTS, Components, principal_components
+from nbfast.cells.components import DEFAULT_COMPONENTS, CellComponents, principal_components
 from nbfast.cells.model_state import ModelState
 from nbfast.cells.new_cells import cells_to_use
 from nbfast.cells.residuals import corrected_counts, dense_residuals, lazy_residuals
@@ -162,7 +162,7 @@ class CellModel:
         threads: int | None = None,
         progress: bool | None = None,
         client: Cluster = None,
-    ) -> Components:
+    ) -> CellComponents:
         """Find the principal components of the centred residuals, without ever holding those in memory.
 
         Parameters

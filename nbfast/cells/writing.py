@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from nbfast import __version__
-from nbfast.cells.components import Components, most_components
+from nbfast.cells.components import most_components
 from nbfast.cells.model import CellModel
 from nbfast.cells.model_state import ModelState
 from nbfast.cells.residuals import Recipe, corrected_counts, dense_residuals, residual_chunks
 from nbfast.core.arguments import Clip
 from nbfast.core.runner import Runner
+from nbfast.data.components import Components
 from nbfast.data.counts import Counts
 from nbfast.data.stored import Chunk
 from nbfast.io.output.stream import write_cells

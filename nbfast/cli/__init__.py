@@ -9,11 +9,12 @@ from nbfast.cli.cell_commands import normalize, qc
 from nbfast.cli.common import Commands
 from nbfast.cli.demo import demo
 from nbfast.cli.deseq_command import deseq
+from nbfast.cli.mixed_command import mixed
 
 
 @click.group(
     cls=Commands,
-    commands=[demo, deseq, qc, normalize],
+    commands=[demo, deseq, mixed, qc, normalize],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="nbfast")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import nbfast
-from nbfast.cells.components import DEFAULT_COMPONENTS, Components
+from nbfast.cells.components import DEFAULT_COMPONENTS
 from nbfast.cells.mito import mito_mask
 from nbfast.cells.model import SCTRANSFORM_GENES, CellModel
 from nbfast.cells.model_state import check_clip
@@ -26,6 +26,7 @@ from nbfast.cli.common import notes, record, say
 from nbfast.core.arguments import Clip
 from nbfast.core.errors import InputError, counted, listed
 from nbfast.core.runner import Runner
+from nbfast.data.components import Components
 from nbfast.data.counts import SAMPLE, Counts
 from nbfast.data.join import join_rows
 from nbfast.io.formats.anndata_files import Rounding, is_anndata_file, read_annotations

@@ -24,7 +24,13 @@ class _HomePath(click.Path):
 
 PATH = _HomePath(path_type=Path)
 EARLIER = "files_of_earlier_runs"  # In the record, and in the context's `meta` until that is written.
-_RENAMED = {"regressors": "regress", "extra_regressors": "regress", "lengths": "no_lengths"}
+_RENAMED = {
+    "regressors": "regress",
+    "extra_regressors": "regress",
+    "lengths": "no_lengths",
+    "annotations": "annotation",
+    "n_comps": "n_pcs",
+}
 
 
 def _option_of(argument: str) -> str:

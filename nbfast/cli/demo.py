@@ -29,7 +29,13 @@ def demo(folder: Path, threads: int | None, no_report: bool) -> None:
             counts, samples, "~ type + condition", reference={"condition": "untreated"}, threads=threads
         )
         contrast = ("condition", "treated", "untreated")
-        write_results(fit, [contrast], {}, "apeglm", None, draft, not no_report)
+        write_results(
+            fit,
+            [contrast],
+            {"shrink": "apeglm"},
+            {"no_report": no_report, "title": "Knock-down of pasilla in fly cells"},
+            draft,
+        )
 
     click.get_current_context().obj.notes.clear()
     with output_folder(folder / "cells", []) as draft:

@@ -2,73 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import nbfast
-from nbfast.cli.common import PATH, notes, one_of, say, shared_options
-from nbfast.cli.file_names import results_names
-from nbfast.cli.outputs import output_folder
-from nbfast.core.arguments import Alternative, FactorMethod, FitType, Shrinkage, Strand, TestName
+from nbfast.cli.common import notes, one_of, say, worded
+from nbfast.cli.options import file_options, question_options
+from nbfast.cli.testing import asked, contrasts_of, started, write_checks, write_tables
+from nbfast.core.arguments import FitType, Shrinkage, TestName
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from nbfast.bulk.fit import DeseqFit
 
-FIT_OPTIONS = ("reduced", "fit_type", "size_factors", "min_mu", "layer", "threads")
-TEST_OPTIONS = ("test", "alpha", "lfc_threshold", "alternative")
+TRANSFORMS = {"normalized": "normalized_counts", "vst": "vst", "rlog": "rlog"}
+# Options, and those of which each needs one.
+NEEDS = {
+    "by": ("sample",),
+    "min_cells": ("sample",),
+    "min_samples": ("min_count",),
+    "remove": ("vst", "rlog"),
+}
 
 
 @click.command(no_args_is_help=True)
-@click.argument("counts", nargs=-1, required=True, type=PATH, metavar="COUNTS... SAMPLES")
-@click.option("--design", required=True, metavar="FORMULA", help="Such as '~ batch + condition'.")
-@click.option("--out", required=True, type=PATH, help="The folder for the results.")
+@question_options
+@click.option("--test", type=one_of(TestName), help="By default lrt with --reduced, else wald.")
+@click.option("--shrink", type=one_of(Shrinkage), help="Shrink the fold changes.")
 @click.option(
-    "--contrast",
-    nargs=3,
-    multiple=True,
-    metavar="FACTOR LEVEL BASELINE",
-    help="What to compare. Repeat for several. By default the last coefficient.",
-)
-@click.option("--coefficient", multiple=True, metavar="NAME", help="Test a coefficient. Repeat for several.")
-@click.option(
-    "--reference", nargs=2, multiple=True, metavar="FACTOR LEVEL", help="A factor's reference level."
-)
-@click.option(
-    "--at", nargs=2, multiple=True, metavar="VARIABLE VALUE", help="Under an interaction, where to compare."
+    "--check/--no-check", default=None, help="Check the samples and calls. By default, unless that is slow."
 )
 @click.option(
     "--sample", multiple=True, metavar="COLUMN", help="For cells: what names a sample. Repeat for several."
 )
 @click.option("--by", metavar="COLUMN", help="For cells: their types, each tested by itself.")
 @click.option("--min-cells", default=10, show_default=True, help="For cells: the fewest in a sample's type.")
-@click.option("--reduced", metavar="FORMULA", help="Use the likelihood ratio test against this design.")
-@click.option("--test", type=one_of(TestName), help="By default lrt with --reduced, else wald.")
-@click.option(
-    "--check/--no-check", default=None, help="Check the samples and calls. By default, unless that is slow."
-)
-@click.option("--shrink", type=one_of(Shrinkage), help="Shrink the fold changes.")
-@click.option("--alpha", default=0.1, show_default=True, help="The false discovery rate.")
-@click.option("--lfc-threshold", default=0.0, help="Test against this log2 fold change.")
-@click.option("--alternative", type=one_of(Alternative), default="greaterAbs", show_default=True)
+@click.option("--min-count", type=int, help="Keep only the genes that have this count in enough samples.")
+@click.option("--min-samples", type=int, help="How many. By default those of the smallest group.")
 @click.option("--fit-type", type=one_of(FitType), default="parametric", show_default=True)
-@click.option("--size-factors", type=one_of(FactorMethod), help="By default ratio; total for cells.")
 @click.option("--min-mu", type=float, help="The floor under means. By default 0.5; 1e-6 for cells.")
-@click.option("--no-lengths", is_flag=True, help="Use no transcript lengths, as 3' tag data need.")
 @click.option("--normalized", is_flag=True, help="Also write normalized_counts.tsv.")
 @click.option("--vst", is_flag=True, help="Also write vst.tsv.")
 @click.option("--rlog", is_flag=True, help="Also write rlog.tsv.")
-@click.option("--save-fit", is_flag=True, help="Also write fit.h5ad, for nbfast.load.")
-@click.option("--tx2gene", type=PATH, help="The transcript-to-gene table, for salmon and kallisto.")
-@click.option("--strand", type=one_of(Strand), help="STAR's column.")
-@click.option("--round-counts", is_flag=True, help="Round fractional counts rather than refuse them.")
-@click.option("--layer", help="The layer of an h5ad or zarr that holds the counts, or raw.")
-@shared_options
-def deseq(counts: tuple[Path, ...], out: Path, **options: Any) -> None:
+@click.option("--remove", multiple=True, metavar="COLUMN", help="Take a batch's effect out of those two.")
+@file_options
+def deseq(**options: Any) -> None:
     """Find differentially expressed genes, as DESeq2 does.
 
     COUNTS is a count table, or the files or folder that featureCounts, HTSeq, STAR, salmon, kallisto or RSEM
@@ -87,116 +66,76 @@ def deseq(counts: tuple[Path, ...], out: Path, **options: Any) -> None:
       nbfast deseq cells.h5ad --sample donor --sample condition --by celltype \\
           --design '~ donor + condition' --out by_type
     """
-    counts, samples = _counts_and_sheet(counts, options)
-    inputs = [*counts, samples, options["tx2gene"]]
-    wanted = {
-        "results.tsv": len({*options["contrast"], *options["coefficient"]}) <= 1,
-        **dict.fromkeys(["check_samples.tsv", "check_genes.tsv"], options["check"] is not False),
-        "normalized_counts.tsv": options["normalized"],
-        "vst.tsv": options["vst"],
-        "rlog.tsv": options["rlog"],
-        "fit.h5ad": options["save_fit"] and not options["sample"],
-        "n_cells.tsv": bool(options["sample"]),
-        "report.html": not options["no_report"],
-    }
-    with output_folder(out, inputs, filter(wanted.get, wanted)) as draft:
-        sheet = None if samples is None else nbfast.read_samples(samples)
-        settings = {name: options[name] for name in FIT_OPTIONS}
-        settings |= {
-            "reference": dict(options["reference"]),
-            "lengths": False if options["no_lengths"] else None,
+    for name, needed in NEEDS.items():
+        is_given = (
+            click.get_current_context().get_parameter_source(name) != click.core.ParameterSource.DEFAULT
+        )
+        if is_given and not any(options[each] for each in needed):
+            raise click.UsageError(f"--{name} needs --{' or --'.join(needed)}.".replace("_", "-"))
+    wanted = {f"{name}.tsv": options[option] for option, name in TRANSFORMS.items()}
+    wanted |= dict.fromkeys(["check_samples.tsv", "check_genes.tsv"], options["check"] is not False)
+    with started(options, bool(options["sample"]), wanted | {"n_cells.tsv": options["sample"]}) as (
+        draft,
+        arguments,
+    ):
+        arguments |= {
+            name: options[name] for name in ("reduced", "fit_type", "min_mu", "min_count", "min_samples")
         }
-        asked = {"at": dict(options["at"]), **{name: options[name] for name in TEST_OPTIONS}}
-        contrasts = [*dict.fromkeys([*options["contrast"], *options["coefficient"]])] or [None]
         if options["sample"]:
             from nbfast.cli.type_steps import write_by_type
 
-            settings |= {
+            grouping = {
                 "sample": list(options["sample"]),
                 "by": options["by"],
                 "min_cells": options["min_cells"],
             }
-            fits = nbfast.pseudobulk_deseq(
-                _counts(counts, None, options), options["design"], samples=sheet, **settings
+            fits = nbfast.pseudobulk_deseq(**arguments, **grouping)
+            write_by_type(fits, options, draft)
+            _write_transforms(
+                {f"{kind}:" if fits.by else "": fit for kind, fit in fits.items()}, options, draft
             )
-            write_by_type(fits, contrasts, asked, options, draft)
             return
-        fit = nbfast.deseq(_counts(counts, sheet, options), sheet, options["design"], **settings)
-        write_results(
-            fit, contrasts, asked, options["shrink"], options["check"], draft, not options["no_report"]
-        )
-        _write_extras(fit, draft, options)
-
-
-def _counts_and_sheet(
-    paths: tuple[Path, ...], options: dict[str, Any]
-) -> tuple[tuple[Path, ...], Path | None]:
-    """The last path is the sheet. Cells need none, and no sheet is a folder or an HDF5 file."""
-    context = click.get_current_context()
-    for name in () if options["sample"] else ("by", "min_cells"):
-        if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT:
-            raise click.UsageError(
-                f"--{name.replace('_', '-')} is for cells. Name their samples with --sample."
-            )
-    if len(paths) == 1 and not options["sample"]:
-        raise click.UsageError("Give the counts and then the sample sheet. For cells, give --sample.")
-    is_counts = len(paths) == 1 or paths[-1].is_dir() or paths[-1].suffix.lower() in (".h5", ".h5ad")
-    counts, sheet = (paths, None) if options["sample"] and is_counts else (paths[:-1], paths[-1])
-    context.params |= {"counts": counts, "samples": sheet}
-    return counts, sheet
-
-
-def _counts(paths: tuple[Path, ...], sheet: pd.DataFrame | None, options: dict[str, Any]) -> Any:
-    """Read the counts, unless they are one matrix of an h5ad or zarr, which may hold much else."""
-    from nbfast.io.formats.anndata_files import Rounding, is_anndata_file
-
-    reading = {"samples": sheet, **{name: options[name] for name in ("tx2gene", "strand", "round_counts")}}
-    if len(paths) > 1:
-        return nbfast.read_counts(paths, **reading)
-    if is_anndata_file(paths[0]) and not (options["tx2gene"] or options["strand"]):
-        return Rounding(paths[0]) if options["round_counts"] else paths[0]
-    return nbfast.read_counts(paths[0], **reading)
+        fit = nbfast.deseq(**arguments)
+        write_results(fit, contrasts_of(fit.design, options), asked(options, "test"), options, draft)
+        _write_transforms({"": fit}, options, draft)
+        if options["save_fit"]:
+            fit.save(draft / "fit.h5ad")
 
 
 def write_results(
-    fit: DeseqFit,
-    contrasts: list[Any],
-    asked: dict[str, Any],
-    shrink: Shrinkage | None,
-    check: bool | None,
-    folder: Path,
-    report: bool,
+    fit: DeseqFit, contrasts: list[Any], test: dict[str, Any], options: dict[str, Any], folder: Path
 ) -> None:
-    """Write a file for each contrast, the check, and the report. `asked` is what defines the test."""
-    from nbfast.cli.deseq_checks import add_permutation, run_checks
-    from nbfast.io.output.tsv import write_tsv
+    """Write a file for each contrast, the check, and the report. `test` has the arguments of `results`."""
+    from nbfast.workflows.defaults import add_permutation, default_checks
 
-    tables = {contrast: fit.results(contrast, shrink=shrink, **asked) for contrast in contrasts}
+    tables = [fit.results(contrast, **test) for contrast in contrasts]
     say(fit)
-    for name, (contrast, table) in zip(results_names([*tables.values()]), tables.items(), strict=True):
-        add_permutation(fit, contrast, table, asked)
+    for contrast, table in zip(contrasts, tables, strict=True):
+        if reason := add_permutation(fit, contrast, table, test):
+            say(worded(f"There is no permutation test of {table.attrs['comparison']}: {reason}."))
         table.attrs["could_permute"] = False  # The advice is for Python.
         say(table.summary())
-        write_tsv(table, folder / name, "gene")
-    checks = [] if check is False else run_checks(fit, tables, asked, check, folder)
-    if report:
+    write_tables(tables, options, folder)
+    checks = default_checks(fit, contrasts, tables, test, options.get("check"))
+    write_checks([({}, check) for check in checks], folder)
+    if not options["no_report"]:
         from nbfast.report import bulk_report
 
-        page = bulk_report(fit, [*tables.values()], notes(), checks=checks)
+        page = bulk_report(fit, tables, notes(), checks=checks, title=options["title"])
         (folder / "report.html").write_text(page, encoding="utf-8")
 
 
-def _write_extras(fit: DeseqFit, folder: Path, options: dict[str, Any]) -> None:
+def _write_transforms(fits: dict[str, DeseqFit], options: dict[str, Any], folder: Path) -> None:
+    """Each fit's samples take its key as a prefix."""
+    import pandas as pd
+
     from nbfast.io.output.tsv import write_tsv
 
-    makers: dict[str, Callable[[], pd.DataFrame]] = {
-        "normalized": fit.normalized_counts,
-        "vst": fit.vst,
-        "rlog": fit.rlog,
-    }
-    for option, make in makers.items():
-        if options[option]:
-            table = make()
-            write_tsv(table if fit.genes_in_rows else table.T, folder / f"{make.__name__}.tsv", "gene")
-    if options["save_fit"]:
-        fit.save(folder / "fit.h5ad")
+    for name in (name for option, name in TRANSFORMS.items() if options[option]):
+        removing = {"remove": options["remove"]} if name in ("vst", "rlog") else {}
+        tables = {prefix: getattr(fit, name)(**removing) for prefix, fit in fits.items()}
+        parts = [
+            (each if fits[prefix].genes_in_rows else each.T).add_prefix(prefix)
+            for prefix, each in tables.items()
+        ]
+        write_tsv(pd.concat(parts, axis=1) if parts[1:] else parts[0], folder / f"{name}.tsv", "gene")

@@ -18,11 +18,18 @@ def file_names(labels: Sequence[str]) -> list[str]:
     return names
 
 
-def results_names(tables: Sequence[pd.DataFrame]) -> list[str]:
-    if len(tables) == 1:
-        return ["results.tsv"]
-    # One likelihood ratio test can come with several fold changes.
+def titles_of(tables: Sequence[pd.DataFrame]) -> list[str]:
+    # One joint test can come with several fold changes.
     labels = [dict.fromkeys([table.attrs["comparison"], table.attrs["fold_change"]]) for table in tables]
-    return [
-        f"results_{name}.tsv" for name in file_names([" with fold change ".join(each) for each in labels])
-    ]
+    titles = [" with fold change ".join(each) for each in labels]
+    return (
+        titles if len(set(titles)) == len(titles) else [f"{k} {title}" for k, title in enumerate(titles, 1)]
+    )
+
+
+def results_names(tables: Sequence[pd.DataFrame]) -> list[str]:
+    return (
+        ["results.tsv"]
+        if len(tables) == 1
+        else [f"results_{name}.tsv" for name in file_names(titles_of(tables))]
+    )

@@ -15,6 +15,7 @@ from typing import Any, get_args
 # An argument within a message: its name, how Python writes it, and what follows its option in a command.
 _MARKED = re.compile("\x02(.*?)\x1f(.*?)\x1f(.*?)\x03", re.DOTALL)
 _PREFIX: ContextVar[str | None] = ContextVar("prefix", default="")
+_KEPT: ContextVar[list[str] | None] = ContextVar("kept", default=None)
 
 
 class InputError(ValueError):
@@ -61,9 +62,22 @@ def noting(prefix: str | None) -> Iterator[None]:
         _PREFIX.reset(token)
 
 
+@contextmanager
+def kept_notes() -> Iterator[list[str]]:
+    """Collect this thread's notes as they are also logged."""
+    notes: list[str] = []
+    token = _KEPT.set(notes)
+    try:
+        yield notes
+    finally:
+        _KEPT.reset(token)
+
+
 def _word_for_python(record: logging.LogRecord) -> bool:
     marked = (_PREFIX.get() or "") + record.getMessage()
     record.marked, record.msg, record.args = marked, in_python(marked), ()
+    if _PREFIX.get() is not None and (kept := _KEPT.get()) is not None:
+        kept.append(record.msg)
     return _PREFIX.get() is not None
 
 

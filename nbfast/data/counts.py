@@ -88,7 +88,10 @@ class Counts:
 
     def of_genes(self, rows: np.ndarray) -> Counts:
         annotations, var = (None if t is None else t.iloc[rows] for t in (self.annotations, self.gene_table))
-        values = self.values.of_genes(rows) if self.is_stored else self.values[rows]
+        if self.is_stored:
+            values = self.values.of_genes(rows)
+        else:
+            values = (self.values.tocsr() if is_sparse(self.values) else self.values)[rows]
         labels = replace(self.labels, genes=self.labels.genes[rows])
         return replace(self, values=values, labels=labels, annotations=annotations, gene_table=var)
 

@@ -97,3 +97,19 @@ def symbol_headings(headings: Iterable[Any]) -> list[Any]:
     """Pick the headings of the columns that hold symbols, the surest first."""
     found = [heading for heading in headings if folded(str(heading)) in _SYMBOLS]
     return sorted(found, key=lambda heading: _SYMBOLS.index(folded(str(heading))))
+
+
+def symbols(table: pd.DataFrame) -> pd.Series | None:
+    """Find the genes' symbols among a table's columns, with "" for a gene that has none."""
+    headings = symbol_headings(table.columns)
+    if not headings:
+        return None
+    column = table.iloc[:, list(table.columns).index(headings[0])]
+    return column.astype(object).map(str, na_action="ignore").fillna("")
+
+
+def gene_names(table: pd.DataFrame) -> list[str]:
+    """Name each row by its symbol, or else by its id."""
+    found = symbols(table)
+    ids = [str(gene) for gene in table.index]
+    return ids if found is None else [symbol or gene for symbol, gene in zip(found, ids, strict=True)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,15 +16,18 @@ from nbfast.core.errors import InputError, counted, either, listed, named
 from nbfast.data.id_spellings import r_name
 from nbfast.design.conditions import At, level_difference
 from nbfast.design.design import Design
+from nbfast.design.expression import NUMBER
 from nbfast.design.terms import INTERCEPT, R_INTERCEPT, CodedTerm
 from nbfast.design.variables import MOST_CHOICES, Factor, choices
 
 # Weights such as 0.1 + 0.2 - 0.3 leave this much, relative to the largest, where none was meant.
 ROUNDING = 1e-12
 _FORMS = (
-    "A contrast is (factor, numerator, denominator), a coefficient's name, a {coefficient: weight} mapping, "
-    "a vector of weights, or two lists of names to add and to subtract."
+    "A contrast is (factor, numerator, denominator), a coefficient's name or a sum of them, a "
+    "{coefficient: weight} mapping, a vector of weights, or two lists of names to add and to subtract."
 )
+
+_WEIGHTED = re.compile(rf"(?:({NUMBER}) *\* *)?(.*)", re.DOTALL)
 
 Levels = tuple[str, str, str]
 
@@ -89,7 +93,9 @@ def _vector(design: Design, contrast: Any) -> np.ndarray:
     if contrast is None:
         return _default(design)
     if isinstance(contrast, str):
-        return _from_weights(design, [(contrast, 1)])
+        return _from_weights(
+            design, [(contrast, 1)] if contrast in design.names else _summands(design, contrast)
+        )
     if isinstance(contrast, Mapping | pd.Series):
         return _from_weights(design, contrast.items())
     if isinstance(contrast, list | tuple):
@@ -106,6 +112,35 @@ def _vector(design: Design, contrast: Any) -> np.ndarray:
             if all(isinstance(name, str) for name, _ in signed):
                 return _from_weights(design, signed)
     raise InputError(f"The contrast {contrast!r:.200} is not understood. {_FORMS}")
+
+
+def _summands(design: Design, text: str) -> list[tuple[object, Any]]:
+    """Read a sum such as "a + 0.5 * b - c". Signs have spaces around them, and a name may hold one too."""
+    pieces, found = (
+        re.split(
+            r"(?<= )([-+]) +", " + " + text.strip() if text.lstrip()[:2] != "- " else " " + text.strip()
+        ),
+        [],
+    )
+    signs, parts = pieces[1::2], pieces[2::2]
+    while parts:
+        joined = [
+            parts[0] + "".join(f"{s} {p}" for s, p in zip(signs[1:n], parts[1:n], strict=True))
+            for n in range(1, min(len(parts), 8) + 1)
+        ]
+        read = [_WEIGHTED.fullmatch(each.strip()).groups() for each in joined]  # type: ignore[union-attr]
+        n = max((n for n, (_, name) in enumerate(read) if name in design.names), default=0)
+        found.append((read[n][1], float(signs[0] + (read[n][0] or "1"))))
+        signs, parts = signs[n + 1 :], parts[n + 1 :]
+    return found
+
+
+def tested_variables(design: Design, weights: np.ndarray) -> tuple[str, ...]:
+    """Name the columns in the terms to which any row of weights gives some, the last first."""
+    terms = [term for term in design.terms if np.atleast_2d(weights)[:, term.start : term.stop].any()]
+    return tuple(
+        dict.fromkeys(column for term in terms for each in term.expressions[::-1] for column in each.columns)
+    )
 
 
 def _default(design: Design) -> np.ndarray:

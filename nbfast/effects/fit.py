@@ -127,6 +127,29 @@ class MixedFit:
         experiment = self.state.experiment
         return stabilized(experiment, experiment, None, "parametric", Runner.of(self._threads))
 
+    def report(
+        self,
+        path: PathLike,
+        contrasts: ContrastLike | list[ContrastLike] | None = None,
+        *,
+        title: str | None = None,
+        **options: Any,
+    ) -> None:
+        """Write one HTML file that works offline, with plots and tables of the samples and of each contrast.
+
+        Parameters
+        ----------
+        contrasts
+            One contrast, or a list of them. By default the last coefficient.
+        title
+            The page's heading.
+        options
+            Those of `results`, such as `alpha` and `shrink`.
+        """
+        from nbfast.report.bulk_page import write_report
+
+        write_report(self, path, contrasts, title, False, options)
+
     def save(self, path: PathLike) -> None:
         """Write the fit to an h5ad file that `nbfast.load` reads."""
         from nbfast.effects.saved_fit import save_mixed

@@ -12,9 +12,13 @@ from nbfast.design.random_terms import RandomTerm
 from nbfast.design.terms import fill_matrix
 from nbfast.design.variables import Covariate
 from nbfast.fitting.layout import Layout, lay_out
+from nbfast.fitting.nodes import REACHES, node_ladder
 from nbfast.fitting.regression import Regression
 from nbfast.fitting.regressors import Regressors, padded
 from nbfast.fitting.strata import Strata
+
+GENTLE_SLOPE = 0.15
+NODE_ERROR = 0.06  # See fitting.nodes. Estimates then move by under a hundredth of their standard errors.
 
 
 def cell_strata(design: Design, terms: Sequence[RandomTerm]) -> np.ndarray:
@@ -75,8 +79,14 @@ def for_cells(
             loadings[:, place, column] = value
     loadings[:, :, : marks.shape[1]] *= marks[:, None, :]
     points = padded(np.reshape(z, (len(z), len(stratum))))
-    return Regression.of(
-        Regressors(points, stratum.astype(np.int32), loadings, offset, _lay_out(loadings, terms, first))
+    regressors = Regressors(
+        points, stratum.astype(np.int32), loadings, offset, _lay_out(loadings, terms, first)
+    )
+    # Most genes follow little but depth, and each is visited many times, so a smaller first set pays.
+    gentle = scale + GENTLE_SLOPE
+    return Regression(
+        regressors,
+        node_ladder(regressors, (gentle, *(reach for reach in REACHES if reach > gentle)), NODE_ERROR),
     )
 
 

@@ -10,7 +10,7 @@ from nbfast.bulk.hypotheses import Request
 from nbfast.bulk.shrinkage.ashr import ashr
 from nbfast.core.errors import InputError, named
 from nbfast.design.build import reduced_design
-from nbfast.design.contrast import Contrast, resolve_contrast
+from nbfast.design.contrast import Contrast, resolve_contrast, tested_variables
 from nbfast.design.random_terms import split_formula
 from nbfast.design.rank import RANK_TOLERANCE, orthonormal, without
 from nbfast.effects.fit_state import MixedState, Model
@@ -78,7 +78,8 @@ def results_table(fit: MixedState, contrast: Contrast, joint: Joint | None, requ
         raise InputError(
             f"A joint test has no {named('lfc_threshold')} or {named('alternative')}. Test one contrast."
         )
-    check_replication(fit.model, contrast.vector[None] if joint is None else joint.weights)
+    tested = contrast.vector[None] if joint is None else joint.weights
+    check_replication(fit.model, tested)
     estimates, every_gene = fit.estimates, fit.every_gene
 
     def combined(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -87,6 +88,7 @@ def results_table(fit: MixedState, contrast: Contrast, joint: Joint | None, requ
             for each in (estimates.covariance, estimates.covariance_slopes)
         )
         df = degrees_of_freedom(variance, slopes, estimates.log_covariance)
+        df += fit.priors is not None  # A normal prior on a log has a lighter tail than the chi-square.
         return np.einsum("gi,ai->ga", estimates.coefficients, weights), variance, df
 
     value, variance, df = combined(contrast.vector[None] / LN2)
@@ -125,6 +127,7 @@ def results_table(fit: MixedState, contrast: Contrast, joint: Joint | None, requ
     settings = {
         "fold_change": contrast.label,
         "levels": contrast.levels,
+        "variables": tested_variables(fit.model.design, tested),
         "design": fit.model.formula.text,
         **request.settings(),
         "min_mean": filtered.threshold,

@@ -13,11 +13,11 @@ from nbfast.effects.priors import HIGHEST, LOWEST, Priors, modes, refit_priors
 
 N_ROUNDS = 3  # of evaluating every gene and fitting the priors again
 # Twice the gain that a further step may promise: in the coefficients, and in the variances.
-FIRST_TOLERANCE, TOLERANCE, OWN_TOLERANCE = 1e-5, 3e-3, 1e-6
+FIRST_TOLERANCE, TOLERANCE, OWN_TOLERANCE = 1e-5, 3e-3, 1e-9
 GAIN, OWN_GAIN = 0.05, 1e-4
 RUNAWAY = 100  # A mean variance of the fitted log means above this shows a group without counts.
 MOST_STEPS, LONGEST_STEP, SHORTEST_STEP = 40, 2.0, 1e-3
-PROBE, SHORTEST_PROBE, LONGEST_PROBE = 0.5, 0.02, 0.5  # in standard deviations, and its limits
+PROBE, OWN_PROBE, LONGEST_LAST_STEP = 0.05, 0.01, 0.3  # in log variance
 
 # Runs function(block, *by_gene, *shared, threads) over blocks of all the genes.
 MapGenes = Callable[..., Any]
@@ -105,24 +105,27 @@ def _finish(
         )
 
     point = posterior(slice(None), point) if precision.any() else moved(slice(None), point.logs)
-    curvature, converged = _climb(point, moved, precision, gain)
+    converged = _climb(point, moved, precision, gain)
 
     # Steps up in each variance give the curvature, and what a last small step would change.
     (n, d), p = point.logs.shape, len(criterion.flat)
-    probes = np.clip(PROBE / np.sqrt(np.einsum("gkk->gk", curvature)), SHORTEST_PROBE, LONGEST_PROBE)
-    drifts, slopes = np.empty((n, d, p)), np.empty((n, d, p, p))
-    for k, probe in enumerate(probes.T):
-        near = moved(slice(None), point.logs + np.outer(probe, np.eye(d)[k]))
-        curvature[:, k] = (point.slope - near.slope) / probe[:, None]
-        drifts[:, k] = (near.coefficients - point.coefficients)[:, :p] / probe[:, None]
-        slopes[:, k] = (near.covariance - point.covariance) / probe[:, None, None]
+    probe = PROBE if precision.any() else OWN_PROBE
+    curvature, drifts, slopes = np.empty((n, d, d)), np.empty((n, d, p)), np.empty((n, d, p, p))
+    for k in range(d):
+        near = moved(slice(None), point.logs + probe * np.eye(d)[k])
+        curvature[:, k] = (point.slope - near.slope) / probe
+        drifts[:, k] = (near.coefficients - point.coefficients)[:, :p] / probe
+        slopes[:, k] = (near.covariance - point.covariance) / probe
         converged &= np.isfinite(near.value)
     sizes, axes = np.linalg.eigh(np.nan_to_num(curvature + curvature.swapaxes(1, 2)) / 2)
-    spread = np.einsum("gak,gk,gbk->gab", axes, 1 / np.maximum(sizes, max(precision.min() / 2, 0.05)), axes)
-    step = np.clip(np.einsum("gab,gb->ga", spread, _free_slope(point)), -probes, probes) * converged[:, None]
+    spread = np.einsum("gak,gk,gbk->gab", axes, 1 / np.maximum(sizes, max(precision.min() / 2, 0.01)), axes)
+    step = (
+        np.clip(np.einsum("gab,gb->ga", spread, _free_slope(point)), -LONGEST_LAST_STEP, LONGEST_LAST_STEP)
+        * converged[:, None]
+    )
     return Estimates(
         point.coefficients[:, :p] + np.einsum("gk,gka->ga", step, drifts),
-        point.covariance + np.einsum("gk,gkab->gab", step, slopes),
+        point.covariance + np.einsum("gk,gkab->gab", step, slopes) + drifts.swapaxes(1, 2) @ spread @ drifts,
         slopes,
         point.logs + step,
         spread,
@@ -131,10 +134,8 @@ def _finish(
     )
 
 
-def _climb(
-    point: Point, moved: Callable[..., Point], precision: np.ndarray, gain: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Move the point in place, by BFGS within a trust region. Return its curvature, and who got there."""
+def _climb(point: Point, moved: Callable[..., Point], precision: np.ndarray, gain: float) -> np.ndarray:
+    """Move the point in place, by BFGS within a trust region. Return who got there."""
     n, d = point.logs.shape
     diagonal = point.freedom * point.share**2 / 2 + np.abs(point.slope) / 2 + precision + 1e-12
     curvature, reach = diagonal[:, :, None] * np.eye(d), np.full(n, LONGEST_STEP)
@@ -156,7 +157,7 @@ def _climb(
             np.where(is_better, 2 * reach[genes], np.abs(step).max(axis=1) / 3), LONGEST_STEP
         )
         point.put(genes[is_better], trial.of(is_better))
-    return curvature, converged
+    return converged
 
 
 def _free_slope(point: Point) -> np.ndarray:

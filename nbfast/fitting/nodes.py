@@ -50,14 +50,16 @@ class Nodes:
         return nodes
 
 
-def node_ladder(regressors: Regressors) -> list[Nodes]:
+def node_ladder(
+    regressors: Regressors, reaches: tuple[float, ...] = REACHES, error: float = ERROR_BOUND
+) -> list[Nodes]:
     """Return sets of nodes of rising size and reach. The last is exact: every distinct cell."""
     stratum, z, weight = _distinct_cells(regressors)
     n_strata, ladder = regressors.layout.n_strata, []
     if len(z) in DEGREES:
         boxes = _Boxes(stratum, z, weight, DEGREES[len(z)])
-        for reach in REACHES:
-            if not boxes.refine(reach, len(stratum) // LEAST_SAVING):
+        for reach in reaches:
+            if not boxes.refine(reach, len(stratum) // LEAST_SAVING, error):
                 break
             cells, weights = boxes.nodes()
             ladder.append(Nodes.of(stratum[cells], z[:, cells], weights, n_strata, reach))
@@ -117,11 +119,9 @@ class _Boxes:
         heapq.heappush(self.heap, (-error, next(self.serial), cells))
         self.n_nodes += min(len(cells), len(self.powers))
 
-    def refine(self, reach: float, most_nodes: int) -> bool:
+    def refine(self, reach: float, most_nodes: int, error: float = ERROR_BOUND) -> bool:
         """Halve boxes until the error at this slope is small. Give up if that takes too many nodes."""
-        allowed = (
-            ERROR_BOUND * self.weight.sum() * math.factorial(self.degree + 1) / reach ** (self.degree + 1)
-        )
+        allowed = error * self.weight.sum() * math.factorial(self.degree + 1) / reach ** (self.degree + 1)
         while self.n_nodes <= most_nodes:
             if -math.fsum(box[0] for box in self.heap) <= allowed:
                 return True

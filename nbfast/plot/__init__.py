@@ -1,4 +1,4 @@
-"""Plots of a `fit` from `deseq`, its `results`, and a `model` from `regularized_nb` or `sctransform`.
+"""Plots of a `fit` from `deseq` or `mixed`, of its `results`, and of a `model` of cells.
 
 Each draws on the matplotlib Axes `ax`, by default in a new figure, and returns what it drew on.
 """
@@ -6,10 +6,12 @@ Each draws on the matplotlib Axes `ax`, by default in a new figure, and returns 
 from nbfast.plot.cells import barcode_ranks, components
 from nbfast.plot.checks import check
 from nbfast.plot.comparisons import ma, pvalues, volcano
-from nbfast.plot.fits import dispersions, gene_counts
+from nbfast.plot.counts import gene_counts
+from nbfast.plot.fits import dispersions
+from nbfast.plot.heatmaps import distances, heatmap
 from nbfast.plot.models import gene_depth, residual_variance, variance_mean
 from nbfast.plot.quality import qc
-from nbfast.plot.samples import distances, pca
+from nbfast.plot.samples import pca
 
 __all__ = [
     "barcode_ranks",
@@ -19,6 +21,7 @@ __all__ = [
     "distances",
     "gene_counts",
     "gene_depth",
+    "heatmap",
     "ma",
     "pca",
     "pvalues",

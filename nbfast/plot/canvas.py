@@ -14,10 +14,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-# Okabe and Ito's colours, which stay apart under every common kind of colour blindness.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
-BLUE, RED = PALETTE[:2]
-GREY, INK = "#B0B6BD", "#333A42"
+# Among samples and genes, blue and red mean down and up, and no group has either. The groups' colours are
+# mostly Paul Tol's, the first of which stay apart under every common kind of colour blindness.
+BLUE, RED = "#0072B2", "#D55E00"
+PALETTE = (
+    *("#009E73", "#AA4499", "#E2B100", "#332288", "#88CCEE", "#882255", "#999933", "#EE99AA"),
+    *("#114D2A", "#B59CE0", "#8C564B", "#A6D854", "#00BFC4", "#F564E3", "#D9C79E", "#5B4A00"),
+)
+GREY, SLATE, INK = "#B0B6BD", "#5F6F7F", "#333A42"
 SMALL = 8.5  # Points, for legends and names.
 SIZE = (5.6, 4.2)  # Inches, of a figure with one plot.
 LONGEST_NAME = 28  # A longer label would squeeze the plot away.

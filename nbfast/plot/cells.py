@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nbfast.cells.components import Components
 from nbfast.core.errors import InputError, check_count, listed
 from nbfast.data.cell_tables import columns_for
+from nbfast.data.components import Components
 from nbfast.plot.canvas import BLUE, GREY, MOST_POINTS, legend, log_scale, one_axes, plain, points
-from nbfast.plot.groups import color_of, is_continuous, levels_of
+from nbfast.plot.groups import colors_of, is_continuous, levels_of
 from nbfast.plot.samples import BESIDE, MOST_IN_LEGEND, colorbar
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def barcode_ranks(qc: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     if not {"umis", "keep"} <= set(getattr(qc, "columns", ())):
         raise InputError("qc must be a table from cell_qc that has 'umis'. Give cell_qc the counts.")
     runs, names = levels_of(qc["run"]) if "run" in qc else (np.zeros(len(qc), int), ["kept"])
-    ax, entries = one_axes(ax), []
+    ax, entries, colors = one_axes(ax), [], colors_of(qc["run"]) if "run" in qc else [BLUE]
     log_scale(ax, "xy")
     for code, rows in pd.Series(runs).groupby(runs).indices.items():
         umis, keep = qc["umis"].to_numpy()[rows], qc["keep"].to_numpy()[rows]
@@ -40,7 +40,7 @@ def barcode_ranks(qc: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         )
         totals = np.maximum(umis[order[ranks - 1]], 1)
         (removed,) = ax.plot(ranks, totals, color=GREY, linewidth=1.5)
-        (line,) = ax.plot(ranks, np.where(is_kept, totals, np.nan), color=color_of(code), linewidth=2.2)
+        (line,) = ax.plot(ranks, np.where(is_kept, totals, np.nan), color=colors[code], linewidth=2.2)
         entries.append((line, plain(names[code])))
     shown = entries if len(entries) <= MOST_IN_LEGEND else []
     legend(ax, [*shown, (removed, "removed")], loc="lower left")
@@ -79,10 +79,10 @@ def components(
     if column is not None and is_scale:
         paint = {"c": column.to_numpy(np.float64)[shown]}
     elif column is not None:
-        codes, names = levels_of(column)
-        paint = {"c": to_rgba_array([color_of(code) for code in range(len(names))])[codes[shown]]}
+        (codes, names), colors = levels_of(column), colors_of(column)
+        paint = {"c": to_rgba_array(colors)[codes[shown]]}
         if len(names) <= MOST_IN_LEGEND:
-            keys = [(points(ax, [], [], color_of(code)), plain(name)) for code, name in enumerate(names)]
+            keys = [(points(ax, [], [], colors[code]), plain(name)) for code, name in enumerate(names)]
             legend(ax, keys, title=plain(column.name), **BESIDE)
     size = np.clip(12_000 / len(shown), 1, 12)
     cloud = ax.scatter(x, y, s=size, linewidths=0, alpha=0.7, rasterized=True, **paint)

@@ -11,7 +11,7 @@ import pandas as pd
 from nbfast.bulk.checks.distances import OUTLYING
 from nbfast.bulk.checks.findings import Check
 from nbfast.core.errors import InputError, counted
-from nbfast.plot.canvas import BLUE, GREY, INK, RED, legend, panels, points, say, tick_text, title
+from nbfast.plot.canvas import GREY, INK, SLATE, legend, panels, points, say, tick_text, title
 from nbfast.plot.names import label_points
 
 if TYPE_CHECKING:
@@ -53,11 +53,8 @@ def check_panels(check: Check) -> list[str]:
     return [heading for heading, n in zip(_PANELS, found, strict=True) if n]
 
 
-def draw_known(figure: Figure, check: Check) -> None:
-    known = check_panels(check)
-    for heading, ax in zip(known, panels(figure.subplots(1, len(known)), len(known)), strict=True):
-        _PANELS[heading](ax, check)
-        title(ax, heading)
+def draw_panel(heading: str, check: Check, figure: Figure) -> None:
+    _PANELS[heading](panels(figure.subplots(), 1)[0], check)
 
 
 def _draw_distances(ax: Axes, check: Check) -> None:
@@ -88,9 +85,12 @@ def _draw_shuffles(ax: Axes, check: Check) -> None:
 def _draw_samples(ax: Axes, samples: pd.DataFrame, column: str) -> list[tuple[object, str]]:
     is_mislabelled = (samples["looks_like"].notna() & (samples["looks_like"] != samples["level"])).to_numpy()
     is_outlier, size = samples["is_outlier"].to_numpy(), 6 if len(samples) <= FEW_SAMPLES else 3.5
-    kinds = {"outlier": (is_outlier & ~is_mislabelled, RED, "o"), "mislabelled?": (is_mislabelled, RED, "X")}
+    kinds = {
+        "outlier": (is_outlier & ~is_mislabelled, "black", "D"),
+        "mislabelled?": (is_mislabelled, "black", "X"),
+    }
     entries: list[tuple[object, str]] = []
-    for label, (chosen, color, marker) in {"": (~is_outlier, BLUE, "o"), **kinds}.items():
+    for label, (chosen, color, marker) in {"": (~is_outlier, SLATE, "o"), **kinds}.items():
         if chosen.any():
             y, style = samples[column][chosen], {"marker": marker, "alpha": 1, "clip_on": False}
             cloud = points(ax, np.flatnonzero(chosen), y, color, size + 2 * (marker == "X"), **style)
@@ -104,6 +104,7 @@ def _draw_real(ax: Axes, check: Check, most: float) -> tuple[object, str]:
     ax.set(ylabel=f"Genes at padj < {check.alpha:g}", ylim=(0, 1.15 * max(most, check.calls, 4)))
     ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     ax.yaxis.set_major_formatter(tick_text)
+    ax.xaxis.labelpad = 8
     return ax.axhline(check.calls, color=INK, linewidth=1), f"real ({check.calls:,})"
 
 

@@ -8,15 +8,29 @@ import numpy as np
 import pandas as pd
 
 from nbfast.core.errors import InputError, check_number, listed
-from nbfast.plot.canvas import BLUE, GREY, INK, RED, legend, log_scale, one_axes, plain, points, say, title
-from nbfast.plot.names import gene_names, label_points
+from nbfast.data.headings import gene_names
+from nbfast.plot.canvas import (
+    BLUE,
+    GREY,
+    INK,
+    RED,
+    SLATE,
+    legend,
+    log_scale,
+    one_axes,
+    plain,
+    points,
+    say,
+    title,
+)
+from nbfast.plot.names import label_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 COLUMNS = ("baseMean", "log2FoldChange", "pvalue", "padj")
 NOT_SIGNIFICANT = "not significant"
-COLORS = {NOT_SIGNIFICANT: GREY, "down": BLUE, "up": RED, "significant": RED}
+COLORS = {NOT_SIGNIFICANT: GREY, "down": BLUE, "up": RED, "significant": INK}
 SHOWN_SHARE = 0.998  # Of fold changes. The few beyond would flatten the rest of an MA plot.
 LONGEST_TITLE = 56
 N_BINS = 40
@@ -89,7 +103,7 @@ def pvalues(results: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         return ax
     every, edges = np.histogram(p, N_BINS, (0, 1))
     adjusted, _ = np.histogram(p[results["padj"].notna().to_numpy()], N_BINS, (0, 1))
-    entries = [(ax.stairs(adjusted, edges, fill=True, color=BLUE), f"tested ({adjusted.sum():,})")]
+    entries = [(ax.stairs(adjusted, edges, fill=True, color=SLATE), f"tested ({adjusted.sum():,})")]
     if n_filtered := (every - adjusted).sum():
         filtered = ax.stairs(every, edges, baseline=adjusted, fill=True, color=GREY)
         entries.append((filtered, f"filtered out for a low count ({n_filtered:,})"))

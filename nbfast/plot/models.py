@@ -10,8 +10,9 @@ import pandas as pd
 
 from nbfast.cells.model import CellModel
 from nbfast.core.errors import InputError, check_number
+from nbfast.data.headings import gene_names
 from nbfast.plot.canvas import BLUE, GREY, INK, RED, legend, log_scale, one_axes, panels, plain, points
-from nbfast.plot.names import find_gene, gene_names, label_points
+from nbfast.plot.names import find_gene, label_points
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

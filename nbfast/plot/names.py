@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from nbfast.core.errors import InputError, listed
-from nbfast.data.headings import symbol_headings
 from nbfast.data.labels import find_genes
 from nbfast.plot.canvas import INK, plain
 
@@ -22,22 +21,6 @@ LETTER_WIDTH, LINE_HEIGHT = 0.66 * FONT_SIZE, 1.25 * FONT_SIZE  # Capitals of ma
 # Where a name is tried, in points from its point: the nearest places first.
 DISTANCES = (5, 13, 22, 32, 44, 58)
 ANGLES = np.radians([0, 180, 45, 135, -45, -135, 90, -90])
-
-
-def symbols(table: pd.DataFrame) -> pd.Series | None:
-    """Find the genes' symbols among a table's columns, with "" for a gene that has none."""
-    headings = symbol_headings(table.columns)
-    if not headings:
-        return None
-    column = table.iloc[:, list(table.columns).index(headings[0])]
-    return column.astype(object).map(str, na_action="ignore").fillna("")
-
-
-def gene_names(table: pd.DataFrame) -> list[str]:
-    """Name each row by its symbol, or else by its id."""
-    found = symbols(table)
-    ids = [str(gene) for gene in table.index]
-    return ids if found is None else [symbol or gene for symbol, gene in zip(found, ids, strict=True)]
 
 
 def find_gene(table: pd.DataFrame, gene: object) -> int:

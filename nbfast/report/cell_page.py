@@ -11,20 +11,20 @@ import numpy as np
 import pandas as pd
 
 from nbfast import plot
-from nbfast.cells.components import Components
 from nbfast.cells.min_genes import PAPERS_MIN_GENES
 from nbfast.cells.model import CellModel
 from nbfast.cells.qc import AMBIENT, METRICS, MITO, Judgement, limits_in_words
 from nbfast.core.arguments import ByCell, Clip, Genes
 from nbfast.core.errors import InputError
 from nbfast.data.cell_tables import columns_for
+from nbfast.data.components import Components
+from nbfast.data.headings import gene_names
 from nbfast.data.labels import find_genes
 from nbfast.plot import quality
 from nbfast.plot.canvas import panels
 from nbfast.plot.cells import draw_variances
 from nbfast.plot.groups import levels_of
 from nbfast.plot.models import before_and_after, draw_depth, draw_residual_variance, variable_mask
-from nbfast.plot.names import gene_names
 from nbfast.report.figures import Picture, picture, simple_picture
 from nbfast.report.page import render
 from nbfast.report.tables import Table, gene_columns, numbers, texts

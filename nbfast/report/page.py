@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Iterable
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from nbfast.report.tables import PAGE_SIZE
 FOLDER = Path(__file__).parent / "templates"
 
 
-def render(template: str, notes: Iterable[object], **content: Any) -> str:
+def render(template: str, notes: Iterable[object], *, is_interactive: bool = False, **content: Any) -> str:
     """Make the page. Everything in `content` is escaped."""
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -30,15 +31,28 @@ def render(template: str, notes: Iterable[object], **content: Any) -> str:
     environment.filters |= {"thousands": "{:,}".format, "in_words": _in_words}
     environment.globals |= {"counted": counted, "page_size": PAGE_SIZE}
     style, script = ((FOLDER / name).read_text(encoding="utf-8") for name in ("report.css", "table.js"))
+    scripts = (
+        [*_plotting_scripts(), script + (FOLDER / "plots.js").read_text(encoding="utf-8")]
+        if is_interactive
+        else [script]
+    )
     return environment.get_template(template).render(
         version=__version__,
         notes=list(dict.fromkeys([notes] if isinstance(notes, str) else map(str, notes))),
         bibliography=Bibliography(),
         style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        scripts=scripts,
+        hashes=[base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in scripts],
         **content,
     )
+
+
+def _plotting_scripts() -> list[str]:
+    """Read BokehJS from its package, which takes half a second to import."""
+    folder = distribution("bokeh").locate_file("bokeh/server/static/js")
+    return [
+        Path(str(folder), name).read_text(encoding="utf-8") for name in ("bokeh.min.js", "bokeh-api.min.js")
+    ]
 
 
 def _in_words(items: Iterable[object], conjunction: str = "and") -> str:

@@ -6,13 +6,13 @@ import base64
 import gzip
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nbfast.plot.names import symbols
+from nbfast.data.headings import symbols
 
 PAGE_SIZE = 15
 COMPRESSION_LEVEL = 4  # Higher levels take several times as long, for a tenth less.
@@ -40,10 +40,20 @@ class Table:
     def rows(self, most: int | None = None) -> list[tuple[str, ...]]:
         return list(zip(*(column.cells[:most] for column in self.columns), strict=True))
 
+    def of_rows(self, rows: np.ndarray) -> Table:
+        return Table([replace(each, cells=[each.cells[row] for row in rows]) for each in self.columns])
+
     def packed(self) -> str:
-        """Write all the cells as gzipped JSON in base64, which is small and can hold no markup."""
-        text = json.dumps([column.cells for column in self.columns], separators=(",", ":"))
-        return base64.b64encode(gzip.compress(text.encode(), COMPRESSION_LEVEL, mtime=0)).decode()
+        return packed([column.cells for column in self.columns])
+
+
+def packed(value: Any) -> str:
+    """Write JSON, gzipped and in base64, which is small and can hold no markup."""
+    return packed_bytes(json.dumps(value, separators=(",", ":")).encode())
+
+
+def packed_bytes(data: bytes) -> str:
+    return base64.b64encode(gzip.compress(data, COMPRESSION_LEVEL, mtime=0)).decode()
 
 
 def texts(heading: str, values: Any, hint: str = "", kind: str = "text") -> Column:

@@ -39,6 +39,8 @@ def types_report(
     results: Sequence[tuple[Mapping[Any, Results], Mapping[Any, str]]],
     notes: Iterable[str] = (),
     checks: Iterable[Mapping[Any, Check]] = (),
+    *,
+    title: str | None = None,
 ) -> str:
     """Give pseudobulk fits and their results as the text of one HTML page, to save as UTF-8.
 
@@ -50,12 +52,15 @@ def types_report(
         Messages to show near the top.
     checks
         What `fits.check` returned, for each contrast that was checked.
+    title
+        The page's heading.
     """
     checks, n_cells = list(checks), fits.n_cells
     columns = [numbers(str(name), column, ",.0f") for name, column in n_cells.items()]
     return render(
         "types.html",
         notes,
+        title=title or "Differential expression by type of cell",
         fits=fits,
         first=next(iter(fits.values())),
         comparisons=[_comparison(fits, tables, skipped, checks) for tables, skipped in results],

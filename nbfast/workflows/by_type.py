@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
@@ -21,10 +21,12 @@ from nbfast.data.group_sums import summed
 from nbfast.data.groups import differs_from_first, group_names, group_sheet, number_groups
 from nbfast.data.ids import find_ids
 from nbfast.data.join import join_rows
+from nbfast.data.labels import find_names
 from nbfast.design.build import build_design, columns_used
 from nbfast.design.contrast import resolve_contrast
 from nbfast.design.design import Design
 from nbfast.inference.table import Results, long_table
+from nbfast.io.formats.annotation import annotated
 from nbfast.io.inputs import open_counts
 from nbfast.io.sample_sheet import open_table
 
@@ -46,6 +48,8 @@ class PseudobulkFits(Mapping[Any, DeseqFit]):
         The cells of each sample (rows) and type, including those too few to be used.
     min_cells
         The fewest that were used.
+    design
+        That of all the samples. A type that lacks some may have fewer coefficients.
     """
 
     _fits: dict[Any, DeseqFit]
@@ -53,7 +57,7 @@ class PseudobulkFits(Mapping[Any, DeseqFit]):
     skipped: dict[Any, str]
     n_cells: pd.DataFrame
     min_cells: float
-    _design: Design
+    design: Design
     _samples: pd.DataFrame
 
     def results(self, contrast: ContrastLike | None = None, **options: Any) -> pd.DataFrame:
@@ -85,15 +89,15 @@ class PseudobulkFits(Mapping[Any, DeseqFit]):
     def _each(
         self, method: Callable[..., Made], contrast: Any, options: dict[str, Any]
     ) -> tuple[dict[Any, Made], dict[Any, str]]:
-        wanted = resolve_contrast(self._design, contrast, options.get("at"), self._samples)
-        weights = {self._design.names[k]: wanted.vector[k] for k in np.flatnonzero(wanted.vector)}
+        wanted = resolve_contrast(self.design, contrast, options.get("at"), self._samples)
+        weights = {self.design.names[k]: wanted.vector[k] for k in np.flatnonzero(wanted.vector)}
 
         def of_type(name: Any) -> Made:
             fit = self._fits[name]
             # A type that lacks a level has other coefficients, so neither a position nor "the last" will do.
             own = (
                 contrast
-                if wanted.by_levels or fit.design.names == self._design.names
+                if wanted.by_levels or fit.design.names == self.design.names
                 else wanted.levels or weights
             )
             if (
@@ -117,7 +121,7 @@ class PseudobulkFits(Mapping[Any, DeseqFit]):
         return len(self._fits)
 
     def __repr__(self) -> str:
-        lines = [f"Pseudobulk fits of {self._design.formula}" + (f" by {self.by}" if self.by else "")]
+        lines = [f"Pseudobulk fits of {self.design.formula}" + (f" by {self.by}" if self.by else "")]
         for name, fit in self._fits.items():
             cells = fit.samples[N_CELLS]
             lines.append(f"  {name}: {counted(len(cells), 'sample')}, {counted(cells.sum(), 'cell')}")
@@ -132,6 +136,8 @@ def pseudobulk_deseq(
     by: ByCell | None = None,
     min_cells: float = 10,
     samples: TableLike | None = None,
+    exclude: Iterable[str] = (),
+    annotations: TableLike | None = None,
     layer: str | None = None,
     gene_axis: Literal[0, 1] | None = None,
     threads: int | None = None,
@@ -155,7 +161,9 @@ def pseudobulk_deseq(
         A sample with fewer cells of a type is left out of that type's fit.
     samples
         More columns than an AnnData's `obs` has: a table by cell or by sample, or its path.
-    layer, gene_axis, threads, progress, client
+    exclude
+        The names of samples to leave out. Those of several columns are joined by "_".
+    annotations, layer, gene_axis, threads, progress, client
         As in `deseq`.
     options
         Others of `deseq`, such as `reference` and `reduced`.
@@ -172,12 +180,17 @@ def pseudobulk_deseq(
         )
     sheet = open_table(samples, "samples")
     cells = _with_sheet(open_counts(counts, "cell", sheet, layer, gene_axis), sheet, sample)
-    keys = columns_for(cells.obs, sample, "sample")
+    cells, keys = annotated(cells, annotations), columns_for(cells.obs, sample, "sample")
     types = pd.DataFrame({"": ALL_CELLS}, keys.index) if by is None else columns_for(cells.obs, by, "by")
     if types.shape[1] != 1 or types.columns[0] in keys:
         raise InputError(
             f"{named('by')} must be one column, and not one of {named('sample')}: the types of cells."
         )
+    if len(exclude := [exclude] if isinstance(exclude, str) else list(exclude)):
+        group, firsts = number_groups(keys, "sample")
+        unwanted = find_names(group_names(keys.iloc[firsts]), exclude, named("exclude"), "sample")
+        kept = np.flatnonzero(~np.isin(group, unwanted))
+        cells, keys, types = cells.of_columns(kept), keys.iloc[kept], types.iloc[kept]
     known = cells.with_columns(keys).obs
     (in_sample, firsts), (in_type, type_firsts) = number_groups(keys, "sample"), number_groups(types, "by")
     whole = _by_sample(known, in_sample, firsts, columns_used(design, options.get("reduced")), keys)

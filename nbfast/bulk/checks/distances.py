@@ -10,6 +10,9 @@ import numpy as np
 from nbfast.core.runner import split_evenly
 from nbfast.design.rank import GRAM_TOLERANCE, NEGLIGIBLE_WEIGHT, NO_FREEDOM
 
+LEAST_MEAN = 20  # Below this a gene's distance is mostly counting noise.
+FEWEST_GENES = 200  # Shallow data give their best genes, whatever the mean.
+USELESS_GENES = 30  # With fewer, chance alone would make outliers.
 OUTLYING = 2  # times the median sample's distance
 # A bad sample drags its group's mean along, and so gives the others up to 0.7 of its own distance.
 NEAR_WORST = 0.8
@@ -81,6 +84,11 @@ class Distances(NamedTuple):
     distance: np.ndarray
     is_outlier: np.ndarray
     clean: Regression
+
+
+def well_counted(means: np.ndarray) -> np.ndarray:
+    next_best = np.sort(means)[-FEWEST_GENES - 1] if len(means) > FEWEST_GENES else 0
+    return np.flatnonzero(means > min(LEAST_MEAN, next_best))
 
 
 def find_distant(values: np.ndarray, matrix: np.ndarray) -> Distances:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.checks.distances import find_distant
+from nbfast.bulk.checks.distances import USELESS_GENES, find_distant, well_counted
 from nbfast.bulk.checks.findings import Check
 from nbfast.bulk.checks.mislabels import find_mislabelled
 from nbfast.bulk.checks.reruns import omitted, shuffled, votes
@@ -24,9 +24,6 @@ from nbfast.design.shuffles import Shuffles
 from nbfast.design.split import Split
 from nbfast.design.variables import Factor
 
-LEAST_MEAN = 20  # Below this a gene's distance is mostly counting noise.
-FEWEST_GENES = 200  # Shallow data give their best genes, whatever the mean.
-USELESS_GENES = 30  # With fewer, chance alone would make outliers.
 MOST_SHUFFLES = 1000
 
 
@@ -99,9 +96,7 @@ def _tested_factor(design: Design, contrast: Contrast, reduced: Design | None) -
 
 def _stabilized_genes(fit: FitState, runner: Runner) -> np.ndarray:
     """Give the blind vst of the well counted genes, as genes × samples."""
-    means, data = fit.base_means(), fit.experiment.data
-    next_best = np.sort(means)[-FEWEST_GENES - 1] if len(means) > FEWEST_GENES else 0
-    rows = np.flatnonzero(means > min(LEAST_MEAN, next_best))
+    rows, data = well_counted(fit.base_means()), fit.experiment.data
     with noting(None):
         curve = vst_curve(fit.experiment, None, fit.settings.fit_type, runner)
     check_dense_size((len(rows), data.shape[1]), 8, "Check fewer genes or samples.")

@@ -110,12 +110,10 @@ def _matched(ids: pd.Index, spellings: pd.Series, rows: np.ndarray) -> pd.Index:
     found = spellings.array.take(rows, allow_fill=True).to_numpy()
     if (is_left := rows < 0).any():
         # A number that tells two transcripts apart, as in AT1G01010.1 and AT1G01010.2, is no version.
-        stems = _without_version(spellings.index)
+        stems = without_version(spellings.index)
         is_spare = ~stems.duplicated(keep=False)
         is_spare[rows[~is_left]] = False
-        found[is_left] = (
-            spellings.set_axis(stems)[is_spare].reindex(_without_version(ids[is_left])).to_numpy()
-        )
+        found[is_left] = spellings.set_axis(stems)[is_spare].reindex(without_version(ids[is_left])).to_numpy()
     return pd.Index(found, dtype=object)
 
 
@@ -127,7 +125,7 @@ def _without_description(ids: pd.Index) -> pd.Index:
     )
 
 
-def _without_version(ids: Iterable[object]) -> pd.Index:
+def without_version(ids: Iterable[object]) -> pd.Index:
     return pd.Index([_VERSION.sub("", str(name)) for name in ids], dtype=object)
 
 
@@ -147,7 +145,7 @@ def _gene_column(table: pd.DataFrame, names: list[str], transcript_column: int, 
     first, *later = others
     if later and table[later[0]].notna().all() and not table[first].equals(transcripts):
         is_one_to_one = table[first].nunique() == transcripts.nunique()
-        if is_one_to_one and _without_version(table[first]).equals(_without_version(transcripts)):
+        if is_one_to_one and without_version(table[first]).equals(without_version(transcripts)):
             return later[0]
     return first
 

@@ -1,10 +1,23 @@
 "use strict";
-// Sorts, searches and pages each table of genes. Only one page of rows is ever in the document.
+// Sorts, searches, pages and saves each table of genes. Only one page of rows is ever in the document.
 
-async function unpack(base64) {
+function inflate(base64) {
   const binary = atob(base64);
-  const bytes = new Uint8Array(binary.length).map((_, i) => binary.charCodeAt(i));
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
+}
+
+const unpack = (base64) => inflate(base64).json();
+
+function download(name, headings, rows, kinds) {
+  const quoted = (cell) => (/[\t\r\n"]/.test(cell) ? `"${cell.replaceAll('"', '""')}"` : cell);
+  const cellText = (cell, i) => (kinds[i] === "number" ? cell.replaceAll(",", "") : quoted(cell));
+  const lines = [headings.map(quoted), ...rows.map((row) => row.map(cellText))];
+  const file = new Blob(lines.map((line) => `${line.join("\t")}\n`), { type: "text/tab-separated-values" });
+  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(file) });
+  link.download = `${name.replace(/[^\p{L}\p{N}.+-]+/gu, "_")}.tsv`;
+  link.click();
 }
 
 function sortKeys(cells, kind) {
@@ -42,10 +55,10 @@ async function activate(box) {
   const pageSize = Number(box.dataset.pageSize);
   const headings = [...box.querySelectorAll("th")];
   const kinds = headings.map((heading) => heading.className);
-  const names = columns.filter((_, i) => kinds[i] === "text").map((cells) => sortKeys(cells, "text"));
+  let names, marked;
   const choices = columns[kinds.indexOf("choice")];
-  const [input, select, previous, next, status, body] = [
-    "input", "select", ".previous", ".next", "[role=status]", "tbody",
+  const [input, select, previous, next, save, status, body] = [
+    "input", "select", ".previous", ".next", ".download", "[role=status]", "tbody",
   ].map((selector) => box.querySelector(selector));
   let order = [...choices.keys()];
   let shown = order;
@@ -54,7 +67,10 @@ async function activate(box) {
     const end = Math.min(start + pageSize, shown.length);
     body.replaceChildren();
     for (const row of shown.slice(start, end)) {
-      const line = body.insertRow();
+      const line = Object.assign(body.insertRow(), { tabIndex: 0, className: row === marked ? "marked" : "" });
+      line.dataset.row = row;
+      line.onclick = () => box.dispatchEvent(new CustomEvent("choose", { detail: row }));
+      line.onkeydown = (event) => event.key === "Enter" && line.click();
       columns.forEach((cells, i) => {
         const cell = Object.assign(line.insertCell(), { className: kinds[i], textContent: cells[row] });
         if (kinds[i] === "choice") cell.dataset.choice = cells[row];
@@ -69,6 +85,7 @@ async function activate(box) {
 
   function update() {
     const chosen = select.value ? order.filter((row) => choices[row] === select.value) : order;
+    if (input.value) names ??= columns.filter((_, i) => kinds[i] === "text").map((cells) => sortKeys(cells, "text"));
     shown = search(chosen, names, input.value);
     showFrom(0);
   }
@@ -86,8 +103,23 @@ async function activate(box) {
   });
   for (const choice of new Set(choices)) select.add(new Option(choice, choice));
   input.oninput = select.onchange = update;
-  for (const control of [input, select, previous, next]) control.hidden = false;
+  const titles = headings.map((heading) => heading.textContent);
+  save.onclick = () => download(save.dataset.name, titles, shown.map((row) => columns.map((cells) => cells[row])), kinds);
+  box.addEventListener("mark", (event) => {
+    marked = event.detail;
+    for (const line of body.rows) line.classList.toggle("marked", Number(line.dataset.row) === marked);
+  });
+  for (const control of [input, select, previous, next, save]) control.hidden = false;
   update();
+  return { columns, kinds, hints: headings.map((heading) => heading.title) };
 }
 
-document.querySelectorAll(".genes").forEach(activate);
+const tables = new Map([...document.querySelectorAll(".genes")].map((box) => [box, activate(box)]));
+const tableOf = (box) => tables.get(box);
+
+for (const button of document.querySelectorAll("[data-saves]")) {
+  const [head, ...rows] = button.closest("section").querySelector(".sheet table").rows;
+  const texts = (row) => [...row.cells].map((cell) => cell.textContent);
+  button.onclick = () => download(button.dataset.saves, texts(head), rows.map(texts), [...head.cells].map((cell) => cell.className));
+  button.hidden = false;
+}
