@@ -15,6 +15,7 @@ from bench.compare import ALPHA
 from bench.harness import Bench
 from bench.inputs import Data, real_bulk, real_cells
 from bench.page import duration, markdown, times
+from bench.scale import cells_file, run_large
 from bench.subjects import DESIGNS, STUDIES, Study
 
 N_REPEATS, N_GENES, N_SPLITS = 20, 2000, 20
@@ -25,6 +26,7 @@ def tables(bench: Bench) -> Iterator[tuple[str, str]]:
     cohort = real_bulk(bench.data, "nivolumab")
     cells = {name: _donors(bench, name) for name in ("kang_bcells", "glioblastoma") if bench.data}
     yield "mixed-peers", markdown(_peer_rows(bench, cohort, cells.get("kang_bcells")))
+    yield "mixed-scale", markdown(scale_row(bench, n_cells) for n_cells in (10_000, 200_000))
     yield "mixed-simulated", markdown(map(simulated_row, STUDIES))
     if cohort:
         yield "mixed-real", markdown([*(_swapped_row(*item) for item in cells.items()), _split_row(cohort)])
@@ -46,14 +48,25 @@ def _on_sums(data: Data, keys: list[str], design: str) -> np.ndarray:
     return _called(nbfast.deseq(counts, samples, design))
 
 
+def scale_row(bench: Bench, n_cells: int) -> dict[str, object]:
+    outcome = run_large("mixed", cells_file(bench, n_cells, n_genes=10_000))
+    return {
+        "Cells": n_cells,
+        "Time": duration(outcome["seconds"]),
+        "A cell": f"{outcome['seconds'] * 1e6 / n_cells:,.0f} µs",
+        "Peak MB": round(outcome["peak_mb"]),
+    }
+
+
 def simulated_row(study: Study) -> dict[str, object]:
     tested, scores = "time" if study.kind == "slope" else "group", []
     term = "I(time)" if study.kind == "slope" else "group"
     on_sums = f"~ {term}" if study.kind == "between" else f"~ subject + {term}"
     for seed in range(N_REPEATS):
         data = study.simulate(N_GENES, seed)
-        calls = [_called(nbfast.mixed(data.counts, data.table, DESIGNS[study.kind], gene_axis=0))]
-        calls.append(_on_sums(data, ["subject", tested], on_sums))
+        options = {"gene_axis": 0, "size_factors": study.size_factors}
+        fit = nbfast.mixed(data.counts, data.table, DESIGNS[study.kind], **options)
+        calls = [_called(fit), _on_sums(data, ["subject", tested], on_sums)]
         scores.append(
             [
                 [each[~data.is_changed].sum() / max(each.sum(), 1), each[data.is_changed].mean()]
@@ -64,7 +77,7 @@ def simulated_row(study: Study) -> dict[str, object]:
     size = f"{study.n_subjects} × {study.n_rows} {'cells' if study.n_rows > 20 else 'samples'}"
     return {
         "Effect": study.kind,
-        "Subjects": size + ", unbalanced" * study.unbalanced,
+        "Subjects": size + ", unbalanced" * study.unbalanced + ', by `"ratio"`' * bool(study.size_factors),
         "Their variance": study.spread,
         "`mixed`": ours,
         "DESeq2 on sums": theirs,

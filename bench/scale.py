@@ -42,13 +42,14 @@ def tables(bench: Bench) -> Iterator[tuple[str, str]]:
     yield "sharing", markdown(_sharing_row(name, *job) for name, job in jobs.items())
 
 
-def cells_file(bench: Bench, n_cells: int, real: Data | None = None) -> Path:
+def cells_file(bench: Bench, n_cells: int, real: Data | None = None, n_genes: int = N_GENES) -> Path:
     """Write simulated cells, or real ones that are drawn again and again and thinned."""
-    path = bench.work / f"{'blood' if real else 'cells'}-{n_cells}.h5ad"
+    path = bench.work / f"{'blood' if real else n_genes}-{n_cells}.h5ad"
     if not path.exists():
-        make = partial(simulated_cells, n_genes=N_GENES) if real is None else partial(resampled_cells, real)
-        blocks = ({"X": make(CELLS_PER_BLOCK, seed=seed)} for seed in range(n_cells // CELLS_PER_BLOCK))
-        var = pd.DataFrame(index=range(N_GENES if real is None else real.counts.shape[0]))
+        make = partial(simulated_cells, n_genes=n_genes) if real is None else partial(resampled_cells, real)
+        size = min(n_cells, CELLS_PER_BLOCK)
+        blocks = ({"X": make(size, seed=seed)} for seed in range(n_cells // size))
+        var = pd.DataFrame(index=range(n_genes if real is None else real.counts.shape[0]))
         with atomic(path) as draft:
             write_cells(draft, pd.DataFrame(index=range(n_cells)), var, {}, blocks)
     return path
@@ -62,7 +63,7 @@ def bulk_file(bench: Bench, shape: tuple[int, int]) -> Path:
     return path
 
 
-def _run(method: str, path: Path, threads: int = 1, workers: int = 0, pca: str = "") -> dict[str, Any]:
+def run_large(method: str, path: Path, threads: int = 1, workers: int = 0, pca: str = "") -> dict[str, Any]:
     job = json.dumps(
         {"method": method, "path": str(path), "threads": threads, "workers": workers, "pca": pca}
     )
@@ -74,7 +75,7 @@ def _cell_row(bench: Bench, method: str, n_cells: int) -> dict[str, object]:
     path = cells_file(bench, n_cells)
     with h5py.File(path) as file:
         n_entries = len(file["X/data"])
-    outcome = _run(method, path)
+    outcome = run_large(method, path)
     return {
         "Method": method,
         "Cells": n_cells,
@@ -87,8 +88,8 @@ def _cell_row(bench: Bench, method: str, n_cells: int) -> dict[str, object]:
 
 def _components_row(bench: Bench, method: str, n_cells: int, real: Data | None) -> dict[str, object]:
     path = cells_file(bench, n_cells, real)
-    ours, both = (_run(method, path, threads, pca="nbfast") for threads in (1, 2))
-    theirs = _run(method, path, pca="scanpy")["seconds"] if n_cells == PCA_CELLS else None
+    ours, both = (run_large(method, path, threads, pca="nbfast") for threads in (1, 2))
+    theirs = run_large(method, path, pca="scanpy")["seconds"] if n_cells == PCA_CELLS else None
     return {
         "Method": method,
         "Cells": f"{n_cells:,} {'blood' if real else 'simulated'}",
@@ -101,7 +102,7 @@ def _components_row(bench: Bench, method: str, n_cells: int, real: Data | None) 
 
 
 def _bulk_row(bench: Bench, shape: tuple[int, int]) -> dict[str, object]:
-    outcome = _run("deseq", bulk_file(bench, shape))
+    outcome = run_large("deseq", bulk_file(bench, shape))
     return {
         "Genes": shape[0],
         "Samples": shape[1],
@@ -116,7 +117,7 @@ def _sharing_row(name: str, method: str, path: Path) -> dict[str, object]:
     row: dict[str, object] = {"Work": name}
     answers = set()
     for kind in ("threads", "workers"):
-        runs = [_run(method, path, **{kind: n}) for n in (1, 2, 1, 2)]
+        runs = [run_large(method, path, **{kind: n}) for n in (1, 2, 1, 2)]
         one, two = (min(runs[first::2], key=lambda run: run["seconds"]) for first in (0, 1))
         row[f"1 {kind[:-1]}"] = duration(one["seconds"])
         row[f"2 {kind}"] = f"{duration(two['seconds'])} ({one['seconds'] / two['seconds']:.2f}×)"

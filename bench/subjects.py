@@ -28,6 +28,7 @@ class Study:
     spread: str = "log-normal"
     unbalanced: bool = False
     n_covariates: int = 0
+    size_factors: str | None = None
 
     def simulate(self, n_genes: int, seed: int) -> Data:
         random, are_cells = np.random.default_rng(seed), self.n_rows > 20
@@ -82,6 +83,7 @@ STUDIES = (
     ),
     *(Study("within", *size) for size in ((6, 2), (12, 4), (40, 2))),
     *(Study("nested", *size) for size in ((6, 4), (6, 120), (12, 120), (40, 60))),
+    Study("nested", 40, 60, size_factors="ratio"),
     Study("nested", 6, 120, "0.001 or 0.5"),
     Study("nested", 12, 120, unbalanced=True),
     *(Study("slope", *size) for size in ((6, 4), (12, 4), (40, 4), (6, 120))),

@@ -4,10 +4,12 @@ import json
 import sys
 import time
 from contextlib import nullcontext
+from functools import partial
 from importlib import import_module
 
 import anndata
 import dask
+import h5py
 import numpy as np
 import pandas as pd
 from protocol import memory_mb
@@ -50,6 +52,15 @@ def bulk(job, counts):
     return float(fit.results()["stat"].abs().sum())
 
 
+def donors(job):
+    with h5py.File(job["path"]) as file:
+        barcodes = anndata.io.read_elem(file["obs"]).index
+    donor = np.arange(len(barcodes)) % 100
+    table = pd.DataFrame({"donor": pd.Categorical(donor), "group": np.where(donor % 2, "b", "a")}, barcodes)
+    fit = nbfast.mixed(job["path"], table, "~ group + (1 | donor)", threads=job["threads"])
+    return float(fit.results()["stat"].abs().sum())
+
+
 def cluster(n_workers):
     from dask.distributed import Client
 
@@ -75,6 +86,7 @@ if __name__ == "__main__":
         began = time.perf_counter()
         model = fitted(job) if job["pca"] else None
         started = time.perf_counter()
-        answer = components(job, model) if job["pca"] else cells(job) if counts is None else bulk(job, counts)
+        work = {"deseq": partial(bulk, counts=counts), "mixed": donors}.get(job["method"], cells)
+        answer = components(job, model) if job["pca"] else work(job)
         times = {"fit": started - began, "seconds": time.perf_counter() - started}
         print(json.dumps({**times, "peak_mb": memory_mb("VmHWM"), "answer": answer}))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 CHECK_SIZE = (11.2, 3.9)
-MOST_NAMED = 10
+MOST_NAMED = 4
 FEW_SAMPLES = 40  # They have room for larger points.
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 PSEUDOCOUNT = 0.5  # As in DESeq2's plotCounts, so that zeros fit on a log scale.
 GOLDEN_RATIO = 0.6180339887  # Its multiples spread points evenly, with no random numbers.
+MOSTLY = 0.9  # A cohort is paired although a few people gave two samples at one visit.
 WIDTH = 0.8  # of a level's place, which the levels of a second factor share
 
 
@@ -123,7 +124,8 @@ def places_of(
     ]
     for codes in [*others, crossed(*others)] if others else []:
         members = [rows for rows in pd.Series(codes).groupby(codes).indices.values() if len(rows) > 1]
-        if not lines and (not must_pair or all(len(set(centre[rows])) == len(rows) for rows in members)):
+        n_paired = sum(len(set(centre[rows])) == len(rows) for rows in members)
+        if not lines and (not must_pair or n_paired >= MOSTLY * len(members)):
             lines = [rows[np.argsort(x[rows])] for rows in members]
     keys = list(zip(colors_of(groups[1]), names, strict=True)) if names else []
     return Places(x, colors, ticks, "" if first.name is None else str(first.name), keys, bars, lines)

@@ -99,8 +99,8 @@ def comparison(
             "gene_axis": 0,
         }
         caption = (
-            "The significant genes of smallest p-value, as variance-stabilized counts on a scale near log2; "
-            "a result that rests on a single sample deserves doubt."
+            "The significant genes of smallest p-value, as variance-stabilized counts on a scale near log2"
+            f"{without}. A result that rests on a single sample deserves doubt."
         )
         is_all = np.ones(len(top), bool)
         draw = lambda figure: plot.heatmap(values, is_all, ax=figure.subplots(), **options)  # noqa: E731

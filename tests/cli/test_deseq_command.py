@@ -213,7 +213,7 @@ def test_a_design_that_cannot_be_shuffled(run, refused, bulk):
 
 
 def test_a_large_analysis_is_checked_only_on_request(run, bulk, monkeypatch):
-    monkeypatch.setattr("nbfast.cli.deseq_checks.MOST_CHECKED", 1000)
+    monkeypatch.setattr("nbfast.workflows.defaults.MOST_CHECKED", 1000)
     assert "Add --check" in run(DESEQ.replace("--no-check", ""))
     assert written() == ["results.tsv", "settings.json"]
     assert "Check of" in run(DESEQ.replace("--no-check", "--check"))

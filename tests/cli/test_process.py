@@ -65,7 +65,7 @@ def python(code):
 def test_help_and_version_import_nothing_heavy():
     printed = python(HELP)
     assert nbfast.__version__ in printed
-    assert printed.count("Example") == 5
+    assert printed.count("Example") == 6
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")

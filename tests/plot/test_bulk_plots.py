@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import nbfast
 from nbfast import InputError, plot
-from nbfast.plot.canvas import BLUE, MOST_POINTS, RED, points
+from nbfast.plot.canvas import BLUE, MOST_POINTS, RED, SLATE, points
 
 
 @pytest.fixture(scope="module")
@@ -101,8 +101,8 @@ def test_histogram_separates_filtered_genes(fit):
 
 def test_dispersions_shows_the_final_values_and_the_trend(fit):
     ax, table = plot.dispersions(fit, ax=new_axes()), fit.dispersions
-    assert sorted(drawn_points(ax, BLUE)[:, 1]) == sorted(table["final"][~table["outlier"]].dropna())
-    (curve,) = (line for line in ax.lines if line.get_color() == RED)
+    assert sorted(drawn_points(ax, SLATE)[:, 1]) == sorted(table["final"][~table["outlier"]].dropna())
+    (curve,) = (line for line in ax.lines if line.get_color() == "black")
     np.testing.assert_allclose(curve.get_ydata(), fit.trend(curve.get_xdata()))
 
 
@@ -194,6 +194,6 @@ def test_check_shows_every_sample_and_shuffle_and_names_the_outlier():
     axes[0].figure.set_layout_engine("constrained")
     plot.check(check, ax=axes)[0].figure.canvas.draw()
     assert [len(drawn_points(ax)) for ax in axes] == [8, 8, 5]
-    assert drawn_points(axes[0], RED)[0, 1] == check.samples.at["s2", "distance"]
+    assert drawn_points(axes[0], "black")[0, 1] == check.samples.at["s2", "distance"]
     assert [text.get_text() for text in axes[0].texts] == ["s2"]
     assert min(ax.get_position().width for ax in axes) > 0.2

@@ -22,7 +22,7 @@ def test_numbers_and_every_gene_are_there():
     assert f"{(table['padj'] < 0.05).sum()} significant at adjusted p < 0.05" in page.text
     assert "Up means higher in B than in A" in page.text
     assert "A note." in page.text and f"nbfast {nbfast.__version__}" in page.text
-    assert len(page.pictures) == 7
+    assert list(page.pictures) == ["Distances between samples", "Top genes", "P-values", "Dispersions"]
     genes, _, change, _, _, padj, result = page.tables[0]
     assert sorted(genes) == sorted(table.index)
     for cells, name in ((change, "log2FoldChange"), (padj, "padj")):
@@ -71,7 +71,7 @@ def test_matrix_design_two_a_group_lengths_and_nothing_significant():
 def test_names_stay_text():
     fit = awkward_fit()
     page = Page(bulk_report(fit, [fit.results()], AWKWARD))
-    assert page.tags.count("script") == 1 and page.tags.count("img") == len(page.pictures)
+    assert page.tags.count("script") == 3 and page.tags.count("img") == len(page.pictures)
     assert all(page.text.count(name) >= 2 for name in AWKWARD)
     assert set(AWKWARD) <= set(page.tables[0][1])
     assert set(AWKWARD[2:]) <= set(page.pictures["Distances between samples"])

@@ -93,15 +93,20 @@ def test_pp_stores_a_lazy_layer(kind, adata, tmp_path):
     pd.testing.assert_frame_equal(source.var, expected.var, check_index_type=False)
 
 
-def test_the_manuals_recipe_gives_exact_components(tmp_path, monkeypatch):
-    pytest.importorskip("scanpy")
+@pytest.mark.parametrize("solver", [None, "covariance_eigh"])
+def test_the_manuals_recipes_give_exact_components(solver, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("nbfast.data.stored.ENTRIES_PER_CHUNK", 200_000)
     monkeypatch.setattr("nbfast.cells.residuals.VALUES_PER_LAZY_CHUNK", 10**6)
     page, made = (Path(__file__).parents[2] / "docs/scale.md").read_text(encoding="utf-8"), {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], made)
     assert made["residuals"].numblocks[0] > 1
-    dense, found = np.asarray(made["residuals"], float), np.asarray(made["scaled"].obsm["X_pca"], float)
+    found, dense = made["components"].scores, np.asarray(made["residuals"], float)
+    if solver:
+        scaled = anndata.AnnData(made["residuals"])
+        pytest.importorskip("scanpy").pp.pca(scaled, svd_solver=solver)
+        found = scaled.obsm["X_pca"]
+    found = np.asarray(found, float)
     left, sizes, _ = np.linalg.svd(dense - dense.mean(axis=0), full_matrices=False)
     exact = (left * sizes)[:, : found.shape[1]]
     np.testing.assert_allclose(found.var(axis=0), exact.var(axis=0), rtol=1e-3)

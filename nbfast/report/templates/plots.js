@@ -116,7 +116,7 @@ async function readCounts(holder, nSamples) {
 
 // Returns a function that shows one gene's counts.
 async function drawCounts(figure, layout, names, pseudocount) {
-  const plot = newPlot({ y_axis_type: "log", y_axis_label: `Normalized count + ${pseudocount}`, x_axis_label: plain(layout.label, 40) });
+  const plot = newPlot({ y_axis_type: "log", y_axis_label: `Normalized count + ${pseudocount}`, x_axis_label: plain(layout.label, 40), min_border_left: 80 });
   const [points, bars, lines] = [{ x: [], y: [], color: [], name: [], count: [] }, { x0: [], x1: [], y: [] }, { xs: [], ys: [] }]
     .map((data) => new Bokeh.ColumnDataSource({ data }));
   plot.multi_line({ xs: field("xs"), ys: field("ys"), line_color: "#B0B6BD", source: lines });
