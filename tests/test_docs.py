@@ -11,7 +11,7 @@ import nbfast
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "bench/README.md", *sorted((ROOT / "docs").glob("*.md"))]
-WITH_EXAMPLES = ["bulk", "trust", "mixed", "cells", "scale"]
+WITH_EXAMPLES = ["bulk", "trust", "mixed", "cells", "scale", "from-deseq2"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in WITH_EXAMPLES)])
