@@ -1,6 +1,6 @@
 """Build the kernels once per CPU level, with OpenMP where the compiler has it.
 
-NBFAST_OPENMP=0 builds without threads. NBFAST_CHECKED=1 adds bounds checks and the address and
+NBFAST_OPENMP=0 builds without OpenMP. NBFAST_CHECKED=1 adds bounds checks and the address and
 undefined-behaviour sanitizers. NBFAST_LEVELS=baseline,avx2 builds only those levels.
 """
 
@@ -57,7 +57,7 @@ class BuildKernels(build_ext):
                     return [*compile_flags, "-DNBFAST_OPENMP_PAUSE"], link_flags
                 if self.builds(USES_OPENMP, compile_flags, link_flags):
                     return compile_flags, link_flags
-        self.warn("building without OpenMP: nbfast will use one thread")
+        self.warn("building without OpenMP: threads will share out whole blocks of genes")
         return [], []
 
     def build_extensions(self) -> None:

@@ -14,11 +14,13 @@ from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import pairwise
+from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
 import numpy as np
 
+from nbfast._kernels import machine
 from nbfast.core.errors import InputError, check_choice
 from nbfast.core.resources import resolve_threads
 
@@ -48,6 +50,14 @@ def split_evenly(n_items: int, most: float) -> list[slice]:
     """Cut items into equal runs of at most `most`, and at least one."""
     n_runs = -(-n_items // max(1, int(most)))
     return [slice(n_items * i // n_runs, n_items * (i + 1) // n_runs) for i in range(n_runs)]
+
+
+def thread_shares(threads: int, n_blocks: int) -> list[int]:
+    """Give the threads of each block that runs at once. Without OpenMP, a block can use only one."""
+    if not machine.has_openmp:
+        return [1] * max(min(threads, n_blocks), 1)
+    width = max(min(threads, MOST_BLOCKS_AT_ONCE, n_blocks // 4), 1)
+    return [(threads + k) // width for k in range(width)]
 
 
 def joined(results: Sequence[Any]) -> Any:
@@ -82,15 +92,20 @@ class Runner:
             client = found
         return cls(resolve_threads(1 if client and threads is None else threads), progress, client)
 
+    @property
+    def fewest_blocks(self) -> int:
+        """How many blocks it takes to keep all the threads at work."""
+        return 1 if machine.has_openmp else self.threads
+
     def map(
         self, label: str, function: Callable[..., Result], blocks: Iterable[Any], n_blocks: int, *shared: Any
     ) -> Iterator[Result]:
         """Yield function(block, *shared, threads) in order. Ctrl-C takes effect between blocks."""
-        width = min(self.threads, MOST_BLOCKS_AT_ONCE, n_blocks // 4)
+        shares = thread_shares(self.threads, n_blocks)
         if self.client is not None:
             results = self._on_cluster(function, blocks, shared)
-        elif width > 1:
-            results = self._on_threads(function, blocks, shared, width)
+        elif len(shares) > 1:
+            results = self._on_threads(function, blocks, shared, shares)
         else:
             results = (function(block, *shared, self.threads) for block in blocks)
         with closing(results):
@@ -122,13 +137,22 @@ class Runner:
         return self.progress
 
     def _on_threads(
-        self, function: Callable[..., Result], blocks: Iterable[Any], shared: tuple, width: int
+        self, function: Callable[..., Result], blocks: Iterable[Any], shared: tuple, shares: list[int]
     ) -> Generator[Result]:
         from concurrent.futures import ThreadPoolExecutor
 
-        with ThreadPoolExecutor(width) as pool:
-            futures = (pool.submit(function, block, *shared, self.threads // width) for block in blocks)
-            yield from _in_order(futures, 2 * width)
+        free: SimpleQueue[int] = SimpleQueue()
+        for share in shares:
+            free.put(share)
+        own = threading.local()
+
+        def work(block: Any) -> Result:
+            if not hasattr(own, "share"):
+                own.share = free.get()
+            return function(block, *shared, own.share)
+
+        with ThreadPoolExecutor(len(shares)) as pool:
+            yield from _in_order((pool.submit(work, block) for block in blocks), 2 * len(shares))
 
     def _on_cluster(
         self, function: Callable[..., Result], blocks: Iterable[Any], shared: tuple

@@ -70,7 +70,8 @@ class ByGene:
         self, label: str, function: Callable[..., Result], cost: float, by_gene: tuple, *shared: Any
     ) -> Result:
         """See `Runner.map_genes`. A gene marked in `by_gene[0]` costs `cost` beyond its non-zeros."""
-        pieces = split(self.totals.gene_cells + cost * by_gene[0], ENTRIES_PER_BLOCK)
+        costs = self.totals.gene_cells + cost * by_gene[0]
+        pieces = split(costs, min(ENTRIES_PER_BLOCK, costs.sum() / self.runner.fewest_blocks + 1))
         return self.runner.map_genes(label, function, pieces, self.source.__getitem__, by_gene, *shared)
 
 

@@ -115,8 +115,9 @@ class BulkCounts:
         """A gene's work, in counts. It is more than its samples if the design has many numeric columns."""
         return self.shape[1] + (strata.layout.cost // OPERATIONS_PER_COUNT if strata else 0)
 
-    def pieces(self, n_rows: int, strata: Strata | None = None) -> list[slice]:
-        return split_evenly(n_rows, max(COUNTS_PER_BLOCK // self.cost(strata), FEWEST_GENES))
+    def pieces(self, n_rows: int, strata: Strata | None = None, fewest: int = 1) -> list[slice]:
+        most = min(COUNTS_PER_BLOCK // self.cost(strata), -(-n_rows // fewest))
+        return split_evenly(n_rows, max(most, FEWEST_GENES))
 
     def map(
         self,
@@ -129,7 +130,7 @@ class BulkCounts:
         *shared: Any,
     ) -> Result:
         """See `Runner.map_genes`. `by_gene` is for each of `rows`, and `strata` is shared too."""
-        pieces = self.pieces(len(rows), strata)
+        pieces = self.pieces(len(rows), strata, runner.fewest_blocks)
         return runner.map_genes(
             label, function, pieces, lambda p: self.block(rows[p]), by_gene, strata, *shared
         )

@@ -204,7 +204,10 @@ def test_outliers_that_were_not_looked_for_are_not_counted_as_none(per_group, cu
     table = fit.results(cooks_cutoff=cutoff)
     assert ("not checked" in repr(table.summary())) != is_checked
     page = bulk_report(fit, [table])
-    assert ("Not checked" in page, "left out for an outlier" in page) == (not is_checked, is_checked)
+    assert ("outlying counts not checked" in page, "left out for an outlier" in page) == (
+        not is_checked,
+        is_checked,
+    )
 
 
 def test_without_filtering_padj_is_benjamini_hochberg():

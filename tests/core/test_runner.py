@@ -1,5 +1,6 @@
 import _thread
 import signal
+import threading
 import time
 from typing import NamedTuple
 
@@ -29,6 +30,23 @@ def test_named_tuples_are_joined_by_field():
 
     whole = joined([Pair(np.array([1]), np.array([2])), Pair(np.array([3]), np.array([4]))])
     assert (list(whole.a), list(whole.b)) == ([1, 3], [2, 4])
+
+
+@pytest.mark.parametrize("has_openmp", [True, False])
+def test_every_thread_is_given_work(has_openmp, monkeypatch):
+    monkeypatch.setattr(runner.machine, "has_openmp", has_openmp)
+    for threads in range(1, 129):
+        for n_blocks in (Runner(threads).fewest_blocks, 200):
+            shares = runner.thread_shares(threads, n_blocks)
+            assert sum(shares) == threads and len(shares) <= n_blocks
+            assert max(shares) <= (min(shares) + 1 if has_openmp else 1)
+
+
+def test_blocks_that_run_together_have_all_the_threads(monkeypatch):
+    monkeypatch.setattr(runner.machine, "has_openmp", True)
+    together = threading.Barrier(4, timeout=30)
+    shares = Runner(7).map("", lambda _block, threads: (together.wait(), threads)[1], range(16), 16)
+    assert np.reshape(list(shares), (4, 4)).sum(axis=1).tolist() == [7] * 4
 
 
 @pytest.mark.parametrize("threads", [1, 2, 4])
