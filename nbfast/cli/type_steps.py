@@ -14,7 +14,7 @@ from nbfast.core.errors import InputError, noting
 from nbfast.inference.table import Results, long_table
 from nbfast.io.output.tsv import write_tsv
 from nbfast.workflows.by_type import PseudobulkFits
-from nbfast.workflows.defaults import as_tested, is_too_large, question
+from nbfast.workflows.defaults import as_tested, is_too_large, join_permutation, question
 
 
 def write_by_type(fits: PseudobulkFits, options: dict[str, Any], folder: Path) -> None:
@@ -62,7 +62,6 @@ def _add_permutation(
         fits = replace(fits, _fits={kind: as_tested(fit, test) for kind, fit in fits.items()})
         permuted = tables if shuffling == test else fits.tables(contrast, **shuffling)[0]
     for kind in permuted.keys() & tables.keys():
-        for name in ("pvalue", "padj"):
-            tables[kind][f"{name}_permutation"] = permuted[kind][name].to_numpy()
+        join_permutation(tables[kind], permuted[kind])
     if lacking := [str(kind) for kind in tables if kind not in permuted]:
         say(f"The samples or the settings allow no permutation test of: {', '.join(lacking)}.")

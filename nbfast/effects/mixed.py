@@ -148,7 +148,7 @@ def _fit_samples(experiment: Experiment, model: Model, moderate: bool, runner: R
     estimates, priors = fit_genes(
         map_genes, Criterion.of(strata, model.design, model.terms), base_mean, moderate
     )
-    return MixedState(model, experiment, None, None, base_mean, estimates, priors if moderate else None)
+    return MixedState(model, experiment, None, None, base_mean, estimates, priors)
 
 
 def _fit_cells(
@@ -174,14 +174,14 @@ def _fit_cells(
             map_genes, Criterion.of(regression, model.design, model.terms), base_mean, moderate
         )
     if experiment is not None:
-        return MixedState(model, experiment, None, None, base_mean, estimates, priors if moderate else None)
+        return MixedState(model, experiment, None, None, base_mean, estimates, priors)
     # Plots show the sums of each combination of groups, and the fit keeps no other counts.
     counts, sheet = sums.for_bulk(), group_sheet(model.samples, stratum, firsts, sums.labels.columns)
     data = BulkCounts(counts, unit_geometric_mean(np.bincount(stratum, factors)[None]))
     shown = Experiment(
         data, sums.labels, sheet, count_detected(counts), method, annotations=cells.annotations
     )
-    return MixedState(model, shown, firsts, factors, base_mean, estimates, priors if moderate else None)
+    return MixedState(model, shown, firsts, factors, base_mean, estimates, priors)
 
 
 def _normalized_sums(

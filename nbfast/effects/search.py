@@ -37,7 +37,7 @@ class Estimates(NamedTuple):
 
 def fit_genes(
     map_genes: MapGenes, criterion: Criterion, base_mean: np.ndarray, moderate: bool
-) -> tuple[Estimates, Priors]:
+) -> tuple[Estimates, Priors | None]:
     """Fit the genes that have counts. The first rounds both find the priors and bring the genes near."""
     is_fitted, n_variances = base_mean > 0, 1 + len(criterion.crowding)
     means, priors = base_mean[is_fitted], Priors.first(int(is_fitted.sum()), n_variances)
@@ -56,7 +56,7 @@ def fit_genes(
             start = np.where(np.isfinite(point.value)[:, None], point.coefficients, criterion.start(means))
             point = run("variances", _fit, (modes(point, priors), start, point.is_held))
     precision = 1 / priors.variance if moderate else np.zeros(n_variances)
-    return run("final fits", _finish, (priors.mean, *point), precision), priors
+    return run("final fits", _finish, (priors.mean, *point), precision), priors if moderate else None
 
 
 def _on_block(block: Any, is_fitted: np.ndarray, *arguments: Any) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.bulk.checks.distances import OUTLYING
-from nbfast.bulk.checks.findings import Check
+from nbfast.bulk.checks.findings import Check, mislabelled
 from nbfast.core.errors import InputError, counted
 from nbfast.plot.canvas import GREY, INK, SLATE, legend, panels, points, say, tick_text, title
 from nbfast.plot.names import label_points
@@ -83,7 +83,7 @@ def _draw_shuffles(ax: Axes, check: Check) -> None:
 
 
 def _draw_samples(ax: Axes, samples: pd.DataFrame, column: str) -> list[tuple[object, str]]:
-    is_mislabelled = (samples["looks_like"].notna() & (samples["looks_like"] != samples["level"])).to_numpy()
+    is_mislabelled = mislabelled(samples).to_numpy()
     is_outlier, size = samples["is_outlier"].to_numpy(), 6 if len(samples) <= FEW_SAMPLES else 3.5
     kinds = {
         "outlier": (is_outlier & ~is_mislabelled, "black", "D"),

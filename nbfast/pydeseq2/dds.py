@@ -76,8 +76,7 @@ class DeseqDataSet(AnnData):
     @property
     def fit(self) -> DeseqFit:
         """The fit, with all else that nbfast offers, such as `check` and `report`."""
-        labels = None if self._fit is None else self._fit.state.experiment.labels
-        if self._fit is None or labels is None or (len(labels.columns), len(labels.genes)) != self.shape:
+        if self._fit is None or self._fit.state.experiment.data.shape[::-1] != self.shape:
             raise InputError("These samples and genes have not been fitted. Call deseq2() first.")
         return self._fit
 

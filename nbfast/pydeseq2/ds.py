@@ -9,6 +9,7 @@ import pandas as pd
 
 import nbfast
 from nbfast.core.errors import InputError, listed, log
+from nbfast.fitting.coefficients import LN2
 from nbfast.inference.table import Results
 from nbfast.pydeseq2.common import finish_plot, not_offered
 from nbfast.pydeseq2.dds import DeseqDataSet
@@ -92,7 +93,7 @@ class DeseqStats:
         self.shrunk_LFCs = True
         self.run_wald_test()
         if len(weights) == 1:
-            self.LFC[weights.index[0]] = self.results_df["log2FoldChange"] * np.log(2) / weights.iloc[0]
+            self.LFC[weights.index[0]] = self.results_df["log2FoldChange"] * LN2 / weights.iloc[0]
         if coeff is not None and weights.tolist() != [1]:
             log.warning(f"The fold changes are those of the contrast that was tested, and not of {coeff!r}.")
         self._show("Shrunk log2")

@@ -38,15 +38,7 @@ def write_report(
 ) -> None:
     """Do what the fits' `report` describes."""
     check_choice("check", check, (None, True, False))
-    is_one = not isinstance(contrasts, list) or not any(
-        isinstance(each, tuple | list | dict) for each in contrasts
-    )
-    is_names = isinstance(contrasts, list) and all(
-        each in fit.design.names for each in contrasts if isinstance(each, str)
-    )
-    contrasts = (
-        contrasts if not is_one or (is_names and contrasts and isinstance(contrasts[0], str)) else [contrasts]
-    )
+    contrasts = contrasts if _are_several(contrasts, fit.design.names) else [contrasts]
     with atomic(path) as draft, kept_notes() as notes:
         tables, checks = [fit.results(contrast, **options) for contrast in contrasts], []
         if isinstance(fit, DeseqFit):
@@ -54,6 +46,16 @@ def write_report(
                 add_permutation(fit, contrast, table, options)
             checks = default_checks(fit, contrasts, tables, options, check)
         draft.write_text(bulk_report(fit, tables, notes, checks=checks, title=title), encoding="utf-8")
+
+
+def _are_several(contrasts: Any, coefficients: Sequence[str]) -> bool:
+    """A list may also be one contrast: a factor and two levels, or a vector."""
+    if not isinstance(contrasts, list) or not contrasts:
+        return False
+    if any(isinstance(each, tuple | list | dict) for each in contrasts):
+        return True
+    names = [each for each in contrasts if isinstance(each, str)]
+    return isinstance(contrasts[0], str) and set(names) <= set(coefficients)
 
 
 def bulk_report(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nbfast.bulk.checks.distances import OUTLYING, USELESS_GENES, find_distant, well_counted
-from nbfast.bulk.checks.findings import Check
+from nbfast.bulk.checks.findings import Check, mislabelled
 from nbfast.bulk.normalization import sample_totals
 from nbfast.bulk.transforms.views import N_TOP, sample_components
 from nbfast.data.components import Components
@@ -91,9 +91,7 @@ def _judged(fit: Fit, transformed: pd.DataFrame, checks: list[Check]) -> pd.Data
         table["distance"] = find_distant(transformed.to_numpy()[rows], shown_matrix(fit)).distance
     table.loc[table["distance"] >= OUTLYING, ["is_outlier", "verdict"]] = True, "outlier"
     for samples in (check.samples.reset_index(drop=True) for check in checks):
-        other = samples["looks_like"][
-            samples["looks_like"].notna() & (samples["looks_like"] != samples["level"])
-        ]
+        other = samples["looks_like"][mislabelled(samples)]
         table.loc[other.index, "is_outlier"], table.loc[other.index, "verdict"] = True, "looks like " + other
     return table
 

@@ -34,9 +34,13 @@ def add_permutation(fit: DeseqFit, contrast: Any, table: Results, options: dict[
         permuted = table if is_same else as_tested(fit, options).results(contrast, **shuffling)
     except NoPermutation as refusal:
         return refusal.reason
+    join_permutation(table, permuted)
+    return None
+
+
+def join_permutation(table: Results, permuted: Results) -> None:
     for name in ("pvalue", "padj"):
         table[f"{name}_permutation"] = permuted[name].to_numpy()
-    return None
 
 
 def default_checks(

@@ -71,7 +71,7 @@ def _sentences(check: Check) -> list[str]:
 
 def _of_samples(check: Check) -> list[str]:
     samples, found = check.samples.sort_values("distance", ascending=False), []
-    is_mislabelled = samples["looks_like"].notna() & (samples["looks_like"] != samples["level"])
+    is_mislabelled = mislabelled(samples)
     moved, distant = samples[is_mislabelled], samples[samples["is_outlier"] & ~is_mislabelled]
     if len(moved):
         each = [
@@ -155,3 +155,8 @@ def _gaps(check: Check) -> list[str]:
     if check._why_no_shuffles:
         gaps.append(f"shuffled labels, as {check._why_no_shuffles}")
     return gaps
+
+
+def mislabelled(samples: pd.DataFrame) -> pd.Series:
+    """Mark the samples of a check that look like a level other than their own."""
+    return samples["looks_like"].notna() & (samples["looks_like"] != samples["level"])
