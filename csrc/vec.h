@@ -60,8 +60,7 @@ INLINE floats no_floats(void) { floats zero = {0}; return zero; }
 INLINE uint32_t float_bits(float x) { uint32_t b; memcpy(&b, &x, sizeof b); return b; }
 INLINE floats as_floats(words b) { floats x; memcpy(&x, &b, sizeof x); return x; }
 
-/* A word can hold the upper 16 bits of two floats. */
-INLINE floats high_halves(const uint32_t *p) { return as_floats(*(const words *)p & 0xffff0000u); }
+/* The floats whose upper 16 bits are the lower 16 of these words. */
 INLINE floats low_halves(const uint32_t *p) { return as_floats(*(const words *)p << 16); }
 
 INLINE mask bits_of(vec x) { mask b; memcpy(&b, &x, sizeof b); return b; }

@@ -150,21 +150,18 @@ def tally_statistics(
     threads: int,
 ) -> None: ...
 def write_added(
-    counts: object,
+    by_cell: object,
     regressors: object,
-    genes: ndarray,
-    beta: ndarray,
-    alpha: ndarray,
+    parameters: ndarray,
     min_variance: float,
     limit: float,
     added_out: ndarray,
     threads: int,
 ) -> None: ...
 def add_gram(counts: object, values: ndarray, gram: ndarray, threads: int) -> None: ...
-def add_by_gene(
-    counts: object, values: ndarray, by_cell: ndarray, group: ndarray, sums: ndarray, threads: int
+def add_product(
+    sparse: object, values: ndarray, dense: ndarray, group: ndarray, sums: ndarray, threads: int
 ) -> None: ...
-def add_by_cell(counts: object, values: ndarray, by_gene: ndarray, sums: ndarray) -> None: ...
 def mixed_in_lanes(
     block: object, strata: object, method: object, arrays: list[ndarray], threads: int
 ) -> None: ...

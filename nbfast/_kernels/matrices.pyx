@@ -93,19 +93,29 @@ def compress(const number[:, ::1] dense, int[::1] indptr_out, int[::1] indices_o
 
 
 def select_columns(
-    const long long[::1] indptr, const int[::1] indices, const number[::1] data, const int[::1] new_column,
+    const long long[::1] indptr, const index[::1] indices, const number[::1] data, const int[::1] new_column,
     long long[::1] indptr_out, int[::1] indices_out, number[::1] data_out,
 ):
-    """Renumber the columns, and drop those numbered -1. The outputs need room for one entry more."""
-    cdef Py_ssize_t row, i, n = 0
+    """Renumber the columns, and drop those numbered -1. The outputs need room for one entry more.
+
+    Return whether each row's columns exist and rise. If not, the outputs mean nothing.
+    """
+    cdef Py_ssize_t row, i, column, previous, n = 0
+    cdef int new
     with nogil:
         indptr_out[0] = 0
         for row in range(indptr.shape[0] - 1):
+            previous = -1
             for i in range(indptr[row], indptr[row + 1]):
-                indices_out[n] = new_column[indices[i]]
-                data_out[n] = data[i]
-                n += new_column[indices[i]] >= 0
+                column = indices[i]
+                if not previous < column < new_column.shape[0]:
+                    with gil:
+                        return False
+                new, previous = new_column[column], column
+                indices_out[n], data_out[n] = new, data[i]
+                n += new >= 0
             indptr_out[row + 1] = n
+    return True
 
 
 def count_columns(

@@ -18,7 +18,6 @@ cdef extern from "gamma.h" nogil:
     mask equal(vec, vec)
     floats no_floats()
     unsigned int float_bits(float)
-    floats high_halves(const unsigned int*)
     floats low_halves(const unsigned int*)
     mask no_lanes()
     mask only_lane(int)

@@ -16,10 +16,12 @@ from nbfast.cells.residuals import Recipe, dense_residuals
 from nbfast.cells.zeros import Basis
 from nbfast.core.blas import one_blas_thread
 from nbfast.core.runner import Runner, split, split_evenly
+from nbfast.data.compressed import Compressed
 from nbfast.data.counts import Counts
 from nbfast.data.stored import Chunk
 
 CELLS_PER_PIECE = 1536  # A band of genes over this many cells stays in the cache.
+CELLS_PER_PRODUCT = 4096
 # Each task of the covariance returns a whole matrix of genes by genes, so those tasks are few.
 N_TASKS, FEWEST_CELLS, MOST_CELLS = 12, 6000, 60_000
 ROWS_PER_BLOCK = 384  # of a lower triangle
@@ -44,7 +46,7 @@ class ResidualMatrix:
 
     def covariance(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the means, and the covariance's lower triangle. The cells must be those of the fit."""
-        (chunks, pearson), (basis, zeros) = self._chunks(), self.thin or (None, None)
+        (chunks, pearson), (basis, zeros) = self._chunks(CELLS_PER_PIECE), self.thin or (None, None)
         n_genes, n_cells = len(pearson.rows), len(pearson.regressors.stratum)
         most = min(max(n_cells / N_TASKS, FEWEST_CELLS), MOST_CELLS)
         runs = [chunks[run] for run in split(np.array([chunk.n_cells for chunk in chunks]), most)]
@@ -73,7 +75,7 @@ class ResidualMatrix:
 
     def scores(self, mean: np.ndarray, loadings: np.ndarray) -> np.ndarray:
         """Centre the residuals and multiply them by the loadings."""
-        (chunks, pearson), (basis, zeros) = self._chunks(), self.thin or (None, None)
+        (chunks, pearson), (basis, zeros) = self._chunks(CELLS_PER_PRODUCT), self.thin or (None, None)
         width, part = loadings.shape[1], self.recipe.linear_part
         scores = np.empty((len(pearson.regressors.stratum), width), FLOAT32)
         centre = (mean if part is None else part.coefficients.T) @ loadings
@@ -86,10 +88,10 @@ class ResidualMatrix:
                 scores[own] = product[:, :width] - (centre if part is None else part.design[own] @ centre)
         return scores
 
-    def _chunks(self) -> tuple[list[Chunk], Recipe]:
+    def _chunks(self, most_cells: int) -> tuple[list[Chunk], Recipe]:
         rows = self.recipe.rows
         pearson = replace(self.recipe, rows=np.arange(len(rows)), linear_part=None)
-        return self.cells.as_stored().of_genes(rows).chunks(CELLS_PER_PIECE), pearson
+        return self.cells.as_stored().of_genes(rows).chunks(most_cells), pearson
 
 
 def _moments(task: Chunk | list[Chunk], recipe: Recipe, basis: Basis | None, threads: int) -> _Moments:
@@ -101,28 +103,27 @@ def _moments(task: Chunk | list[Chunk], recipe: Recipe, basis: Basis | None, thr
     products, squares = np.zeros((n_genes, len(strata), width)), np.zeros((len(strata), width, width))
     with one_blas_thread():
         for piece in pieces:
-            counts, own = piece.load(threads), recipe.for_chunk(piece)
+            own = recipe.for_chunk(piece)
             if basis is None:
-                values = dense_residuals(counts, own, FLOAT32, Runner(threads))
+                values = dense_residuals(piece.load(threads), own, FLOAT32, Runner(threads))
                 _add_product(gram, values, values)
                 products[:, 0, 0] += values.sum(axis=1, dtype=np.float64)
                 continue
-            added, functions = _to_16_bits(own.added(counts, threads)), basis.at(own.regressors)
+            counts, added = _added_by_gene(piece.load_by_cell(threads), own, threads)
+            functions = basis.at(own.regressors)
             group = np.searchsorted(strata, own.regressors.stratum)
             kernels.add_gram(counts, added, gram, threads)
-            kernels.add_by_gene(counts, added, functions, group, products, threads)
+            kernels.add_product(counts, added, functions, group, products, threads)
             for number in np.unique(group):
                 rows = functions[group == number].astype(np.float64)
                 squares[number] += rows.T @ rows
     return _Moments(gram, strata, products, squares)
 
 
-def _to_16_bits(values: np.ndarray) -> np.ndarray:
-    """Round in place. The errors are far below the counts' own noise, and reach only the covariance."""
-    bits = values.view(np.uint32)
-    bits += 0x8000
-    bits &= 0xFFFF0000
-    return values
+def _added_by_gene(by_cell: Compressed, recipe: Recipe, threads: int) -> tuple[Compressed, np.ndarray]:
+    # No count lowers a residual, so the bits of what it adds pass for a count.
+    by_gene = replace(by_cell, data=recipe.added(by_cell, threads).view(np.int32)).transposed(threads)
+    return by_gene, by_gene.data.view(FLOAT32)
 
 
 def _add_product(gram: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
@@ -140,14 +141,16 @@ def _product(
 ) -> np.ndarray:
     parts = []
     with one_blas_thread():
-        for piece in chunk.cut(CELLS_PER_PIECE):
-            counts, own = piece.load(threads), recipe.for_chunk(piece)
+        for piece in chunk.cut(CELLS_PER_PRODUCT):
+            own = recipe.for_chunk(piece)
             if basis is None:
-                parts.append(dense_residuals(counts, own, FLOAT32, Runner(threads)).T @ loadings)
+                parts.append(dense_residuals(piece.load(threads), own, FLOAT32, Runner(threads)).T @ loadings)
                 continue
             functions, stratum = basis.at(own.regressors), own.regressors.stratum
-            parts.append(np.empty((piece.n_cells, loadings.shape[1]), FLOAT32))
+            counts, sums = piece.load_by_cell(threads), np.empty((piece.n_cells, 1, loadings.shape[1]))
             for number in np.unique(stratum):
-                parts[-1][stratum == number] = functions[stratum == number] @ of_zeros[number]
-            kernels.add_by_cell(counts, own.added(counts, threads), loadings, parts[-1])
+                sums[stratum == number, 0] = functions[stratum == number] @ of_zeros[number]
+            one_group = np.zeros(len(loadings), np.intp)
+            kernels.add_product(counts, own.added(counts, threads), loadings, one_group, sums, threads)
+            parts.append(sums[:, 0].astype(FLOAT32))
     return np.concatenate(parts)

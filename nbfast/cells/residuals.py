@@ -93,24 +93,19 @@ class Recipe:
         if self.linear_part is not None:
             self.linear_part.subtract(genes, values_out)
 
-    def added(self, counts: Compressed, threads: int) -> np.ndarray:
+    def added(self, by_cell: Compressed, threads: int) -> np.ndarray:
         """Give what each count adds to the Pearson residual of a zero. The counts have just these genes."""
-        added, fitted = np.zeros(len(counts.data), np.float32), np.flatnonzero(~np.isnan(self.beta[:, 0]))
+        added, terms = np.empty(len(by_cell.data), np.float32), self.regressors.terms(self.beta)
+        parameters = np.ascontiguousarray(np.insert(terms, 0, self.alpha, axis=1).swapaxes(1, 2))
         kernels.write_added(
-            counts,
-            self.regressors,
-            fitted,
-            self.beta,
-            self.alpha,
-            self.min_variance,
-            self.clip,
-            added,
-            threads,
+            by_cell, self.regressors, parameters, self.min_variance, self.clip, added, threads
         )
-        for gene in np.flatnonzero(self.log_moments[:, 1] > 0):
-            entries = slice(*counts.indptr[gene : gene + 2])
-            logs = scaled_logs(np.append(0, counts.data[entries]), self.log_moments[gene], self.clip)
-            added[entries] = logs[1:] - logs[0]
+        if (is_unfitted := np.isnan(self.beta[:, 0])).any():
+            entries = np.flatnonzero(is_unfitted[by_cell.indices])
+            moments = self.log_moments[by_cell.indices[entries]].T
+            with np.errstate(all="ignore"):
+                logs = [scaled_logs(y, moments, self.clip) for y in (by_cell.data[entries], np.zeros(1))]
+            added[entries] = np.where(moments[1] > 0, logs[0] - logs[1], 0)
         return added
 
 

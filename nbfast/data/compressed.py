@@ -55,8 +55,8 @@ class Compressed:
 
         return csr_array((self.data, self.indices, self.indptr), shape=self.shape)
 
-    def transposed(self) -> Compressed:
-        return _transposed(self, 1)[0]
+    def transposed(self, threads: int = 1) -> Compressed:
+        return _transposed(self, threads)[0]
 
 
 def is_sparse(values: Any) -> bool:
@@ -128,7 +128,8 @@ def to_compressed(
     if wanted[0] is not None:
         matrix = matrix[wanted[0]]
     if wanted[1] is not None:
-        matrix = _of_columns(matrix, wanted[1])
+        selected = _of_columns(matrix, wanted[1])
+        matrix = matrix[:, wanted[1]] if selected is None else selected
     converted, are_counts = _transposed(matrix, threads) if by_column else _copied(matrix)
     if not are_counts:
         bad = np.argmax(matrix.data != _copied(matrix)[0].data)
@@ -144,25 +145,39 @@ def to_compressed(
     return _from_scipy(matrix)
 
 
+def selected_columns(values: Any, columns: np.ndarray) -> Compressed | None:
+    """Take columns of plain compressed rows in one pass, or give None. A row is left unsorted."""
+    matrix = _of_columns(values, columns) if is_plain(values) and values.format == "csr" else None
+    if matrix is None:
+        return None
+    counts, are_counts = _copied(matrix, is_own=True)
+    return counts if are_counts else None
+
+
 def _of_columns(matrix: Any, columns: np.ndarray) -> Any:
-    """Select columns of compressed rows, several times as fast as SciPy unless some are wanted twice."""
+    """Select columns of compressed rows faster than SciPy. None if some repeat, or are stored unsorted."""
     new_column = np.full(matrix.shape[1], -1, np.int32)
     new_column[columns] = np.arange(len(columns))
     if np.count_nonzero(new_column >= 0) < len(columns):
-        return matrix[:, columns]
-    parts = matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.indices, np.int32)
+        return None
+    parts = (
+        matrix.indptr.astype(np.int64),
+        np.ascontiguousarray(matrix.indices),
+        np.ascontiguousarray(matrix.data),
+    )
     indptr, indices = np.empty_like(parts[0]), np.empty(matrix.nnz + 1, np.int32)
     data = np.empty(matrix.nnz + 1, matrix.dtype)
-    matrices.select_columns(*parts, np.ascontiguousarray(matrix.data), new_column, indptr, indices, data)
+    if not matrices.select_columns(*parts, new_column, indptr, indices, data):
+        return None
     kept = slice(indptr[-1])
     return type(matrix)((data[kept], indices[kept], narrowed(indptr)), (matrix.shape[0], len(columns)))
 
 
-def _copied(matrix: Any) -> tuple[Compressed, bool]:
+def _copied(matrix: Any, is_own: bool = False) -> tuple[Compressed, bool]:
     """Copy compressed rows as counts, and tell whether all of them are."""
     counts = np.empty(matrix.nnz, np.int32)
     are_counts = matrices.convert_counts(matrix.data[None], counts[None])
-    indices = matrix.indices.astype(np.int32)
+    indices = matrix.indices.astype(np.int32, copy=not is_own)
     return Compressed(narrowed(matrix.indptr).copy(), indices, counts, matrix.shape[1]), are_counts
 
 

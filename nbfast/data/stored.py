@@ -16,7 +16,14 @@ from nbfast.core.arguments import PathLike
 from nbfast.core.errors import InputError
 from nbfast.core.files import reading
 from nbfast.core.runner import split
-from nbfast.data.compressed import Compressed, NotACountError, is_sparse, to_compressed, turned
+from nbfast.data.compressed import (
+    Compressed,
+    NotACountError,
+    is_sparse,
+    selected_columns,
+    to_compressed,
+    turned,
+)
 
 ENTRIES_PER_CHUNK = 4_000_000  # About 0.1 s of work and 100 MB at its peak.
 MOST_CELLS = 2**16  # A position in a chunk then takes two bytes in a scratch file.
@@ -100,6 +107,13 @@ class Chunk:
             return to_compressed(turned(self.read()), self.genes, self.cells, threads)
         except NotACountError as error:
             raise NotACountError(error.value, error.row, error.column + self.first) from None
+
+    def load_by_cell(self, threads: int = 1) -> Compressed:
+        """Do the same as cells by genes. A cell's genes may be in any order, and its counts 0."""
+        matrix, counts = self.read(), None
+        if self.cells is None and self.genes is not None:
+            counts = selected_columns(matrix, self.genes)
+        return counts or self.with_source(matrix).load(threads).transposed()
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,5 +224,6 @@ def opened(path: Path) -> Iterator[Any]:
         else:
             import h5py
 
-            with h5py.File(path, "r") as file:
+            # Nothing is read twice, and without the cache a read goes straight into its array.
+            with h5py.File(path, "r", rdcc_nbytes=0) as file:
                 yield file

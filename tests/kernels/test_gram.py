@@ -18,15 +18,12 @@ def test_products(kernels, n_genes, n_cells):
 
     gram = np.ones((n_genes, n_genes + -n_genes % kernels.gram_band), np.float32)
     kernels.add_gram(counts, values, gram, 2)
-    np.testing.assert_array_equal(np.tril(gram[:, :n_genes]), np.tril(1 + dense @ dense.T))
+    errors = np.abs(gram[:, :n_genes] - 1 - dense @ dense.T)
+    assert (np.tril(errors) <= 2.0**-8 * np.abs(dense) @ np.abs(dense).T).all()
 
-    by_cell, by_gene = (random.integers(9, size=(n, width)).astype(np.float32) for n in (n_cells, n_genes))
+    by_cell = random.integers(9, size=(n_cells, width)).astype(np.float32)
     for n_groups in (1, 3):
         group, sums = random.integers(n_groups, size=n_cells), np.ones((n_genes, n_groups, width))
-        kernels.add_by_gene(counts, values, by_cell, group, sums, 2)
+        kernels.add_product(counts, values, by_cell, group, sums, 2)
         expected = np.stack([(dense * (group == k)) @ by_cell for k in range(n_groups)], axis=1)
         np.testing.assert_array_equal(sums, 1 + expected)
-
-    sums = np.ones((n_cells, width), np.float32)
-    kernels.add_by_cell(counts, values, by_gene, sums)
-    np.testing.assert_array_equal(sums, 1 + dense.T @ by_gene)
