@@ -20,6 +20,8 @@ from nbfast.bulk.refit import refitted
 from nbfast.bulk.results import results_table, results_tables
 from nbfast.bulk.summary import describe_fit
 from nbfast.bulk.transforms import scaling
+from nbfast.bulk.transforms.glm_pca import glm_components
+from nbfast.bulk.transforms.likeness import euclidean_distances, poisson_distances
 from nbfast.bulk.transforms.stabilize import new_samples, regularized, stabilized, trend_and_means
 from nbfast.bulk.transforms.views import N_COMPONENTS, N_TOP, sample_components, without_effects
 from nbfast.core.arguments import (
@@ -27,13 +29,14 @@ from nbfast.core.arguments import (
     ContrastLike,
     CountsLike,
     DesignLike,
+    Distance,
     Genes,
     Numbers,
     PathLike,
     Shrinkage,
     TestName,
 )
-from nbfast.core.errors import InputError, check_flags
+from nbfast.core.errors import InputError, check_choice, check_flags
 from nbfast.core.resources import check_dense_size
 from nbfast.core.runner import Runner
 from nbfast.data.components import Components
@@ -414,6 +417,31 @@ class DeseqFit:
         """
         table = self.vst(blind=blind, remove=remove)
         return sample_components(table if self.genes_in_rows else table.T, n_comps, n_top)
+
+    def glm_pca(self, n_comps: int = 2, *, threads: int | None = None) -> Components:
+        """Find components from the counts themselves, by Poisson GLM-PCA (Townes et al. 2019).
+
+        They are on the natural log scale, and all change with `n_comps`. `variance_ratio` is the share of
+        the deviance that they explain, divided among them by their variances.
+        """
+        return glm_components(self.state.experiment, n_comps, self._runner(threads).threads)
+
+    def distances(self, method: Distance = "vst", *, threads: int | None = None) -> pd.DataFrame:
+        """Measure how unlike each two samples are, over all genes.
+
+        "vst" is the Euclidean distance on the blind `vst`. "poisson" is that of Witten (2011), from the
+        counts, as PoiClaClu's PoissonDistance gives it.
+        """
+        check_choice("method", method, Distance)
+        experiment = self.state.experiment
+        if method == "poisson":
+            apart = poisson_distances(
+                experiment.data, np.flatnonzero(experiment.detected), self._runner(threads)
+            )
+        else:
+            values = self.vst(threads=threads).to_numpy()
+            apart = euclidean_distances(values if self.genes_in_rows else values.T)
+        return pd.DataFrame(apart, experiment.labels.columns, experiment.labels.columns)
 
     def report(
         self,

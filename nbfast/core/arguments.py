@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
 
 Alternative = Literal["greaterAbs", "greaterAbs2014", "greaterAbsUPSHOT", "lessAbs", "greater", "less"]
+Distance = Literal["vst", "poisson"]
 FactorMethod = Literal["ratio", "poscounts", "total"]
 FitType = Literal["parametric", "local", "mean"]
 Flavor = Literal["v1", "v2"]

@@ -11,7 +11,7 @@ from nbfast.plot.fits import dispersions
 from nbfast.plot.heatmaps import distances, heatmap
 from nbfast.plot.models import gene_depth, residual_variance, variance_mean
 from nbfast.plot.quality import qc
-from nbfast.plot.samples import pca
+from nbfast.plot.samples import mds, pca
 
 __all__ = [
     "barcode_ranks",
@@ -23,6 +23,7 @@ __all__ = [
     "gene_depth",
     "heatmap",
     "ma",
+    "mds",
     "pca",
     "pvalues",
     "qc",

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nbfast.bulk.transforms.views import most_variable, pieces
-from nbfast.core.arguments import Genes, Grouping
+from nbfast.bulk.transforms.views import most_variable
+from nbfast.core.arguments import Distance, Genes, Grouping
 from nbfast.core.errors import InputError, check_flags, check_number
 from nbfast.data.headings import gene_names
 from nbfast.data.labels import find_genes
 from nbfast.plot.canvas import BLUE, INK, PALETTE, RED, SMALL, legend, one_axes, panels, plain
 from nbfast.plot.groups import Fit, colors_of, is_continuous, levels_of
-from nbfast.plot.samples import MOST_NAMED, MOST_TICKS, colorbar, keys, transformed_table
+from nbfast.plot.samples import MOST_NAMED, MOST_TICKS, colorbar, distances_of, keys, transformed_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -88,9 +88,14 @@ def heatmap_size(n_genes: int) -> tuple[float, float]:
 
 
 def distances(
-    data: Fit | pd.DataFrame, color: Grouping = None, *, gene_axis: int | None = None, ax: Axes | None = None
+    data: Fit | pd.DataFrame,
+    color: Grouping = None,
+    *,
+    method: Distance = "vst",
+    gene_axis: int | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw the Euclidean distances between samples, over all genes, in the order of complete linkage.
+    """Draw the distances between samples, over all genes, in the order of complete linkage.
 
     Parameters
     ----------
@@ -98,14 +103,14 @@ def distances(
         A fit, whose blind `vst` is used, or a table from `vst` or `rlog`.
     color
         Groups to mark along the top, given as for `pca`. A continuous variable is not marked.
+    method
+        As for `DeseqFit.distances`. "poisson" needs a fit.
     gene_axis
         For a table: 0 if genes are rows, 1 if they are columns. By default rows, unless `color` names them.
     """
-    from scipy.cluster.hierarchy import leaves_list, linkage
-
-    table, groups, _ = transformed_table(data, color, gene_axis)
-    apart = _distances(table.to_numpy(np.float64))
-    order = leaves_list(linkage(apart[np.triu_indices(len(apart), 1)], "complete"))
+    table, groups, fit = transformed_table(data, color, gene_axis)
+    apart = distances_of(table, fit, method)
+    order = _clustered(apart[np.triu_indices(len(apart), 1)])
     np.fill_diagonal(apart, np.nan)  # Its zeros would use up half of the colour scale.
     ax = one_axes(ax)
     image = ax.imshow(apart[np.ix_(order, order)], cmap="Greys_r", aspect="auto", interpolation="none")
@@ -119,18 +124,11 @@ def distances(
 
 
 def _clustered(values: np.ndarray) -> np.ndarray:
+    """Order the rows of a table, or the items whose distances are listed pair by pair."""
     from scipy.cluster.hierarchy import leaves_list, linkage
 
-    return leaves_list(linkage(values, "complete")) if len(values) > 1 else np.zeros(1, int)
-
-
-def _distances(values: np.ndarray) -> np.ndarray:
-    products = np.zeros((values.shape[1],) * 2)
-    for rows in pieces(values):
-        centred = values[rows] - values[rows].mean(axis=1, keepdims=True)
-        products += centred.T @ centred
-    squares = np.diag(products)
-    return np.sqrt(np.maximum(squares[:, None] + squares - 2 * products, 0))
+    is_single = values.ndim == 2 and len(values) == 1
+    return np.zeros(1, int) if is_single else leaves_list(linkage(values, "complete"))
 
 
 def _name_samples(

@@ -1,4 +1,4 @@
-"""The samples on their principal components."""
+"""The samples on a plane: two principal components, or a map of their distances."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from nbfast.bulk.fit import DeseqFit
+from nbfast.bulk.transforms.likeness import classical_scaling, euclidean_distances
 from nbfast.bulk.transforms.views import N_TOP, sample_components
-from nbfast.core.arguments import Grouping
+from nbfast.core.arguments import Distance, Grouping
 from nbfast.core.errors import InputError, check_choice, check_count
+from nbfast.data.components import Components
 from nbfast.plot.canvas import INK, PALETTE, SLATE, SMALL, legend, one_axes, plain, points
 from nbfast.plot.groups import MARKERS, Fit, by_sample, colors_of, design_groups, is_continuous, levels_of
 from nbfast.plot.names import label_points
@@ -24,7 +27,7 @@ BESIDE = {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}
 
 
 def pca(
-    data: Fit | pd.DataFrame,
+    data: Fit | pd.DataFrame | Components,
     color: Grouping = None,
     *,
     marker: Grouping = None,
@@ -40,7 +43,7 @@ def pca(
     Parameters
     ----------
     data
-        A fit, whose blind `vst` is used, or a table from `vst` or `rlog`.
+        A fit, whose blind `vst` is used; a table from `vst` or `rlog`; or what `pca` or `glm_pca` gave.
     color, marker
         What colour and shape show: a column of the fit's sample sheet, a Series by sample, or a value for
         each sample. For a fit, the colour is by default the design's last factor.
@@ -51,24 +54,64 @@ def pca(
     gene_axis
         For a table: 0 if genes are rows, 1 if they are columns. By default rows, unless `color` names them.
     """
-    table, colors, fit = transformed_table(data, color, gene_axis)
-    shapes = None if marker is None else by_sample(marker, "marker", table.columns, fit)
-    if shapes is not None and len(levels_of(shapes)[1]) > len(MARKERS):
-        raise InputError(f"marker has more groups than the {len(MARKERS)} shapes. Show it by color instead.")
-    found = sample_components(table, table.shape[1], n_top)
+    if isinstance(data, Components):
+        found, fit = data, None
+        colors = None if color is None else by_sample(color, "color", data.scores.index, None)
+    else:
+        table, colors, fit = transformed_table(data, color, gene_axis)
+        found = sample_components(table, table.shape[1], n_top)
     if len(pcs) != 2:
         raise InputError(f"pcs is {pcs!r}. Give the numbers of two components, as in (1, 3).")
     for number in pcs:
         check_count("pcs", number, 1, len(found.variance))
-    scores = found.scores.to_numpy()[:, np.subtract(pcs, 1)]
-    ax = one_axes(ax)
-    groups = _draw_samples(ax, scores, colors, shapes)
     names = [f"PC{number} ({found.variance_ratio.iloc[number - 1]:.0%} of variance)" for number in pcs]
-    ax.set(xlabel=names[0], ylabel=names[1])
+    return _draw_plane(
+        ax, found.scores.iloc[:, np.subtract(pcs, 1)].set_axis(names, axis=1), colors, marker, fit
+    )
+
+
+def mds(
+    data: Fit | pd.DataFrame,
+    color: Grouping = None,
+    *,
+    marker: Grouping = None,
+    method: Distance = "vst",
+    gene_axis: int | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Map the samples so that their distances are kept as well as a plane can, by classical scaling.
+
+    `method` is as for `distances`, and the rest as for `pca`.
+    """
+    table, colors, fit = transformed_table(data, color, gene_axis)
+    places = classical_scaling(distances_of(table, fit, method))
+    return _draw_plane(
+        ax, pd.DataFrame(places, table.columns, ["Dimension 1", "Dimension 2"]), colors, marker, fit
+    )
+
+
+def distances_of(table: pd.DataFrame, fit: Fit | None, method: Distance) -> np.ndarray:
+    if method == "vst":
+        return euclidean_distances(table.to_numpy(np.float64))
+    check_choice("method", method, Distance)
+    if not isinstance(fit, DeseqFit):
+        raise InputError("Poisson distances are found from the counts of samples. Give a fit from deseq.")
+    return fit.distances(method).to_numpy(copy=True)
+
+
+def _draw_plane(
+    ax: Axes | None, places: pd.DataFrame, colors: pd.Series | None, marker: Grouping, fit: Fit | None
+) -> Axes:
+    shapes = None if marker is None else by_sample(marker, "marker", places.index, fit)
+    if shapes is not None and len(levels_of(shapes)[1]) > len(MARKERS):
+        raise InputError(f"marker has more groups than the {len(MARKERS)} shapes. Show it by color instead.")
+    ax, scores = one_axes(ax), places.to_numpy()
+    groups = _draw_samples(ax, scores, colors, shapes)
+    ax.set(xlabel=places.columns[0], ylabel=places.columns[1])
     ax.margins(0.12)
     offsets = scores - pd.DataFrame(scores).groupby(groups).transform("median").to_numpy()
     named = np.argsort(-np.hypot(*offsets.T))[: N_STRAYS if len(scores) > MOST_NAMED else None]
-    label_points(ax, scores[named, 0], scores[named, 1], table.columns[named], scores)
+    label_points(ax, scores[named, 0], scores[named, 1], places.index[named], scores)
     return ax
 
 

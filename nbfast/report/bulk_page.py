@@ -16,6 +16,7 @@ from nbfast.core.errors import InputError, check_choice, kept_notes
 from nbfast.inference.table import Results
 from nbfast.io.output.atomic import atomic
 from nbfast.plot.checks import check_panels, draw_panel
+from nbfast.plot.comparisons import ranking
 from nbfast.plot.counts import PSEUDOCOUNT
 from nbfast.plot.groups import Fit, design_groups
 from nbfast.report.figures import Picture, picture, simple_picture
@@ -92,8 +93,12 @@ def bulk_report(
         raise InputError("transformed does not have this fit's samples. Give fit.vst(), or leave it out.")
     tested = [name for table in tables for name in table.attrs["variables"]]
     groups = sorted(design_groups(fit), key=lambda group: group.name not in tested)
-    samples, counted = samples_part(fit, transformed, groups, checks), genes_with_counts(tables, experiment)
-    comparisons = [comparison(fit, table, transformed, groups, counted, len(tables)) for table in tables]
+    orders = [ranking(table) for table in tables]
+    samples, counted = samples_part(fit, transformed, groups, checks), genes_with_counts(orders, experiment)
+    comparisons = [
+        comparison(fit, table, order, transformed, groups, counted, len(tables))
+        for table, order in zip(tables, orders, strict=True)
+    ]
     is_mixed = not isinstance(fit, DeseqFit)
     return render(
         "bulk.html",

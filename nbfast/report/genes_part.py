@@ -16,7 +16,7 @@ from nbfast.bulk.transforms.views import without_effects
 from nbfast.core.errors import InputError
 from nbfast.data.headings import gene_names
 from nbfast.inference.table import Results, Summary
-from nbfast.plot.comparisons import NOT_SIGNIFICANT, calls, ranking
+from nbfast.plot.comparisons import NOT_SIGNIFICANT, calls
 from nbfast.plot.counts import PSEUDOCOUNT, places_of
 from nbfast.plot.groups import Fit, sheet_groups
 from nbfast.plot.heatmaps import heatmap_size
@@ -43,11 +43,11 @@ class Comparison:
     data: dict[str, Any]
 
 
-def genes_with_counts(tables: list[Results], experiment: Experiment) -> np.ndarray:
-    """Choose the genes whose counts the page holds, in rising order."""
+def genes_with_counts(rankings: list[np.ndarray], experiment: Experiment) -> np.ndarray:
+    """Choose the genes whose counts the page holds, in rising order, given each table's `ranking`."""
     best = np.full(len(experiment.detected), np.inf)
-    for table in tables:
-        best = np.minimum(best, np.argsort(ranking(table)))
+    for order in rankings:
+        best = np.minimum(best, np.argsort(order))
     rows = np.argsort(best, kind="stable")
     rows = rows[(experiment.detected[rows] > 0) & np.isfinite(best[rows])]
     return np.sort(rows[: MOST_COUNTS // len(experiment.samples)])
@@ -77,13 +77,14 @@ def packed_counts(experiment: Experiment, rows: np.ndarray) -> dict[str, Any]:
 def comparison(
     fit: Fit,
     table: Results,
+    order: np.ndarray,
     transformed: pd.DataFrame,
     groups: list[pd.Series],
     counted: np.ndarray,
     n_tables: int,
 ) -> Comparison:
-    """`groups` are the design's, and `counted` the genes whose counts the page holds."""
-    kinds, order, shown = calls(table), ranking(table), _shown_by(fit, table, groups)
+    """`order` is the table's `ranking`, `groups` are the design's, and `counted` is `genes_with_counts`."""
+    kinds, shown = calls(table), _shown_by(fit, table, groups)
     pictures = [simple_picture("P-values", _p_value_caption(table), plot.pvalues, table)]
     if len(top := order[kinds[order] != NOT_SIGNIFICANT][:N_TOP_GENES]):
         array, without = transformed.iloc[top].to_numpy(copy=True), ""

@@ -59,3 +59,37 @@ def test_counts_are_joined_by_person_and_split_by_a_second_factor(fit):
     np.testing.assert_allclose(lines, heights.to_numpy().reshape(3, 4).T)
     ax = nbfast.plot.gene_counts(fit, "g1", ["condition", "batch"], ax=Figure().subplots())
     assert [text.get_text() for text in ax.get_legend().texts] == ["x", "y"]
+
+
+@pytest.fixture(scope="module")
+def airway():
+    """A tenth of the genes, and what PoiClaClu and glmpca make of them."""
+    counts, samples = nbfast.datasets.airway()
+    stored = pd.read_csv(FOLDER.parent / "views.csv", index_col=0)
+    return nbfast.deseq(counts[::10], samples, "~ dex", size_factors=stored["size"]), stored
+
+
+def test_poisson_distances_are_poiclaclus(airway):
+    fit, stored = airway
+    np.testing.assert_allclose(fit.distances("poisson"), stored.filter(like="distance"), 1e-8, 1e-6)
+
+
+def test_glm_components_are_glmpcas(airway):
+    fit, stored = airway
+    found = fit.glm_pca()
+    np.testing.assert_allclose(abs(found.scores), abs(stored[["dim1", "dim2"]]), atol=0.05)  # of up to 105
+    assert 0.5 < found.variance_ratio.sum() < 1
+    ax = nbfast.plot.pca(found, fit.samples["dex"], ax=Figure().subplots())
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), found.scores)
+
+
+def test_the_map_of_euclidean_distances_is_the_pca_of_all_genes(fit):
+    scores = fit.pca(12, n_top=None).scores.to_numpy()
+    np.testing.assert_allclose(fit.distances(), np.linalg.norm(scores[:, None] - scores, axis=2), atol=1e-6)
+    ax = nbfast.plot.mds(fit, ax=Figure().subplots())
+    np.testing.assert_allclose(abs(ax.collections[0].get_offsets()), abs(scores[:, :2]), atol=1e-6)
+
+
+def test_poisson_distances_need_the_counts(fit):
+    with pytest.raises(nbfast.InputError, match="Give a fit from deseq"):
+        nbfast.plot.distances(fit.vst(), method="poisson")

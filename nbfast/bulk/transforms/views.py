@@ -79,12 +79,28 @@ def sample_components(
     top = values[rows] - values[rows].mean(axis=1, keepdims=True)
     left, singular, right = np.linalg.svd(top, full_matrices=False)
     n = min(int(n_comps), len(singular), max(values.shape[1] - 1, 2))
-    signs, names = np.sign(left[np.abs(left[:, :n]).argmax(axis=0), np.arange(n)]), component_names(n)
+    shares = singular[:n] ** 2 / (np.sum(singular**2) or 1)
+    return labelled_components(left[:, :n], singular[:n], right[:n], shares, table.index[rows], table.columns)
+
+
+def labelled_components(
+    left: np.ndarray,
+    singular: np.ndarray,
+    right: np.ndarray,
+    shares: np.ndarray,
+    genes: pd.Index,
+    samples: pd.Index,
+) -> Components:
+    """Take the singular value decomposition of genes by samples."""
+    signs, names = (
+        np.sign(left[np.abs(left).argmax(axis=0), np.arange(len(singular))]),
+        component_names(len(singular)),
+    )
     return Components(
-        pd.DataFrame(right[:n].T * singular[:n] * signs, table.columns, names),
-        pd.DataFrame(left[:, :n] * signs, table.index[rows], names),
-        pd.Series(singular[:n] ** 2 / (values.shape[1] - 1), names, name="variance"),
-        pd.Series(singular[:n] ** 2 / (np.sum(singular**2) or 1), names, name="variance_ratio"),
+        pd.DataFrame(right.T * singular * signs, samples, names),
+        pd.DataFrame(left * signs, genes, names),
+        pd.Series(singular**2 / (len(samples) - 1), names, name="variance"),
+        pd.Series(shares, names, name="variance_ratio"),
     )
 
 

@@ -4,6 +4,7 @@
 const CALL_COLORS = { "not significant": "#B0B6BD", down: "#0072B2", up: "#D55E00", significant: "#333A42" };
 const INK = "#333A42";
 const FONT = "system-ui, sans-serif";
+const PAUSE = 1000; // milliseconds
 const views = new Map(); // by element: the plot that it holds, for scripts that drive the page
 
 // Bokeh would typeset what stands between such marks as a formula.
@@ -214,9 +215,22 @@ async function drawComparison(section, names, countsOf, pseudocount) {
   Bokeh.logger.set_level("error");
   const names = await drawSamples(document.querySelector("#samples"));
   const holder = document.querySelector("#counts");
-  const countsOf = await readCounts(holder, names.length);
-  for (const section of document.querySelectorAll("[data-layout]")) {
-    await drawComparison(section, names, countsOf, Number(holder.dataset.pseudocount));
+  let counts;
+  const drawings = new Map();
+  function draw(section) {
+    counts ??= readCounts(holder, names.length);
+    if (!drawings.has(section)) {
+      drawings.set(section, counts.then((countsOf) => drawComparison(section, names, countsOf, Number(holder.dataset.pseudocount))));
+    }
+    return drawings.get(section);
+  }
+  // A comparison is drawn as it comes into view. The others follow after a pause, so that they can be printed.
+  const sections = document.querySelectorAll("[data-layout]");
+  whenSeen(sections, draw);
+  for (const section of sections) {
+    await new Promise((resume) => setTimeout(resume, PAUSE));
+    await Promise.all(drawings.values());
+    await draw(section);
   }
   document.body.dataset.ready = "";
 })();

@@ -74,6 +74,7 @@ async function activate(box) {
       columns.forEach((cells, i) => {
         const cell = Object.assign(line.insertCell(), { className: kinds[i], textContent: cells[row] });
         if (kinds[i] === "choice") cell.dataset.choice = cells[row];
+        cell.toggleAttribute("data-minor", headings[i].hasAttribute("data-minor"));
         if (kinds[i] !== "number") cell.title = cells[row];
       });
     }
@@ -93,6 +94,7 @@ async function activate(box) {
   headings.forEach((heading, i) => {
     const button = Object.assign(document.createElement("button"), { textContent: heading.textContent });
     heading.replaceChildren(button);
+    heading.toggleAttribute("data-minor", /^(baseMean|lfcSE|pvalue):/.test(heading.title));
     button.onclick = () => {
       const descending = heading.getAttribute("aria-sort") === "ascending";
       headings.forEach((other) => other.removeAttribute("aria-sort"));
@@ -114,8 +116,16 @@ async function activate(box) {
   return { columns, kinds, hints: headings.map((heading) => heading.title) };
 }
 
-const tables = new Map([...document.querySelectorAll(".genes")].map((box) => [box, activate(box)]));
-const tableOf = (box) => tables.get(box);
+// Unpacking a long table takes a moment, so it waits until it is wanted.
+const tables = new Map();
+const tableOf = (box) => tables.get(box) ?? tables.set(box, activate(box)).get(box);
+
+function whenSeen(elements, act) {
+  const watcher = new IntersectionObserver((seen) => seen.forEach((each) => each.isIntersecting && act(each.target)));
+  for (const element of elements) watcher.observe(element);
+}
+
+whenSeen(document.querySelectorAll(".genes"), tableOf);
 
 for (const button of document.querySelectorAll("[data-saves]")) {
   const [head, ...rows] = button.closest("section").querySelector(".sheet table").rows;
