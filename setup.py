@@ -1,7 +1,8 @@
 """Build the kernels once per CPU level, with OpenMP where the compiler has it.
 
 NBFAST_OPENMP=0 builds without OpenMP. NBFAST_CHECKED=1 adds bounds checks and the address and
-undefined-behaviour sanitizers. NBFAST_LEVELS=baseline,avx2 builds only those levels.
+undefined-behaviour sanitizers. NBFAST_LEVELS=baseline,avx2 builds only those levels. On Windows,
+NBFAST_COMPILER=mingw32 builds with MinGW's gcc, which unlike MSVC has vector extensions.
 """
 
 import os
@@ -15,6 +16,7 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
 CHECKED = os.environ.get("NBFAST_CHECKED") == "1"
+COMPILER = os.environ.get("NBFAST_COMPILER")
 KERNELS = Path("nbfast/_kernels")
 LEVEL_FLAGS = {
     "baseline": [],
@@ -29,6 +31,8 @@ GNU_FLAGS = [
     "-fno-math-errno",
     "-DCYTHON_INLINE=inline __attribute__((always_inline))",
 ]
+# Windows aligns the stack to 16 bytes only. With libgcc inside, a module needs none of MinGW's DLLs.
+MINGW_FLAGS = (["-DMS_WIN64", "-Wa,-muse-unaligned-vector-move"], ["-static-libgcc"])
 SANITIZERS = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-wrapv"]
 # Compile and link flags, in the order to try: gcc and clang, then Apple's clang with libomp.
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
@@ -37,6 +41,10 @@ USES_PAUSE = "#include <omp.h>\nint main(void) { return omp_pause_resource_all(o
 
 
 class BuildKernels(build_ext):
+    def initialize_options(self) -> None:
+        super().initialize_options()
+        self.compiler = COMPILER
+
     def builds(self, program: str, compile_flags: list[str], link_flags: list[str]) -> bool:
         with tempfile.TemporaryDirectory() as folder:
             source = Path(folder, "probe.c")
@@ -49,7 +57,8 @@ class BuildKernels(build_ext):
         return True
 
     def openmp_flags(self) -> tuple[list[str], list[str]]:
-        if os.environ.get("NBFAST_OPENMP") != "0":
+        # With MinGW, each module would hold an OpenMP of its own.
+        if os.environ.get("NBFAST_OPENMP") != "0" and COMPILER != "mingw32":
             if self.compiler.compiler_type == "msvc":
                 return ["/openmp"], []
             for compile_flags, link_flags in OPENMP_FLAGS:
@@ -65,6 +74,8 @@ class BuildKernels(build_ext):
         if self.compiler.compiler_type != "msvc":
             extra = SANITIZERS if CHECKED else []
             compile_flags, link_flags = GNU_FLAGS + compile_flags + extra, link_flags + extra
+        if COMPILER == "mingw32":
+            compile_flags, link_flags = compile_flags + MINGW_FLAGS[0], link_flags + MINGW_FLAGS[1]
         for extension in self.extensions:
             extension.extra_compile_args += compile_flags
             extension.extra_link_args += link_flags
@@ -83,7 +94,8 @@ def extension(name: str, flags: list[str]) -> Extension:
     )
 
 
-default_levels = ",".join(LEVEL_FLAGS) if sysconfig.get_platform().endswith("x86_64") else "baseline"
+has_levels = sysconfig.get_platform().endswith("x86_64") or COMPILER == "mingw32"
+default_levels = ",".join(LEVEL_FLAGS) if has_levels else "baseline"
 levels = os.environ.get("NBFAST_LEVELS", default_levels).split(",")
 modules = {"machine": [], "matrices": [], "text": [], **{level: LEVEL_FLAGS[level] for level in levels}}
 

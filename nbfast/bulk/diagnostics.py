@@ -26,14 +26,16 @@ def fitted_means(fit: FitState) -> pd.DataFrame:
 def original_distances(fit: FitState, runner: Runner) -> pd.DataFrame:
     """A fit keeps only its last estimates, so those that found the outliers are made again."""
     data, strata, values = fit.experiment.data, fit.strata, fit.experiment.new_matrix(np.nan)
-    own, method = gene_wise_dispersions(data, fit.rows, strata, runner), main_method(strata, data.min_mu)
-
-    def distances(
-        block: Block, mean: np.ndarray, alpha: np.ndarray, beta: np.ndarray, _: Strata, threads: int
-    ) -> np.ndarray:
-        alpha = final_dispersions(block, alpha, beta, fit.trend(mean), strata, fit.prior, threads)
-        coefficients = fit_coefficients(block, alpha, strata, method, True, threads)
-        return cooks_distances(block, alpha, coefficients, strata, method, threads).T
-
-    values[fit.rows] = data.map(runner, "distances", distances, fit.rows, own, strata)
+    alpha = fit.estimates.alpha
+    if fit.replaced.replacements is not None:
+        own = gene_wise_dispersions(data, fit.rows, strata, runner)
+        by_gene = own.alpha, own.beta, fit.trend(own.base_mean)
+        alpha = data.map(runner, "dispersions", final_dispersions, fit.rows, by_gene, strata, fit.prior)
+    values[fit.rows] = data.map_distinct(runner, "distances", _distances, fit.rows, (alpha,), strata)
     return fit.experiment.labels.frame(values)
+
+
+def _distances(block: Block, alpha: np.ndarray, strata: Strata, threads: int) -> np.ndarray:
+    method = main_method(strata, block.min_mu)
+    coefficients = fit_coefficients(block, alpha, strata, method, True, threads)
+    return cooks_distances(block, alpha, coefficients, strata, method, threads).T

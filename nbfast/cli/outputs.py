@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -117,18 +116,17 @@ def _check(targets: Iterable[Path], inputs: Iterable[Path | None], recorded: Col
 @contextmanager
 def _staged(folder: Path, inputs: Iterable[Path | None], recorded: Collection[str]) -> Iterator[Path]:
     """Give a scratch folder whose files are moved into `folder` once all have been written."""
-    from nbfast.io.output.atomic import atomic, needing_space
+    from nbfast.io.output.atomic import atomic, needing_space, scratch_folder
 
     nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
         raise InputError(f"Cannot write in {folder}: {nearest} is a file. Choose another --out.")
-    try:
-        scratch = tempfile.TemporaryDirectory(prefix=".nbfast-", dir=nearest)
-    except OSError as error:
-        raise InputError(f"Cannot write in {nearest}: {error.strerror}. Choose another --out.") from None
-    with needing_space(f"the results in {folder.absolute()}"), scratch as name:
-        yield Path(name)
-        drafts = sorted(Path(name).iterdir())
+    with (
+        scratch_folder(nearest, f"in {nearest}", "--out") as scratch,
+        needing_space(f"the results in {folder.absolute()}"),
+    ):
+        yield scratch
+        drafts = sorted(scratch.iterdir())
         _check([folder / draft.name for draft in drafts], inputs, recorded)
         folder.mkdir(parents=True, exist_ok=True)
         # An output that is a link may lie on another disk, so all are brought over before any is replaced.

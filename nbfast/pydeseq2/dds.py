@@ -16,7 +16,9 @@ from nbfast.core.errors import InputError, listed
 from nbfast.design.build import build_design
 from nbfast.fitting.coefficients import LN2
 from nbfast.pydeseq2.common import finish_plot, not_offered
-from nbfast.pydeseq2.default_inference import threads_of
+from nbfast.pydeseq2.default_inference import DefaultInference, threads_of
+
+__all__ = ["DefaultInference", "DeseqDataSet"]  # Scripts import both from here.
 
 FitType = Literal["parametric", "mean"]
 FactorMethod = Literal["ratio", "poscounts", "iterative"]

@@ -134,3 +134,17 @@ def test_nothing_is_ignored(call, message):
 def test_a_sheet_in_another_order_is_not_joined_by_position():
     with pytest.raises(ValueError, match="must match"):
         fitted(metadata=SAMPLES[::-1])
+
+
+def test_a_fit_with_another_reference_survives_pickling():
+    counts, samples = simulated_bulk()
+    samples, coded = samples.query("condition != 'heat'"), "C(condition, contr.treatment(base='drug'))"
+    dds = DeseqDataSet(counts=counts[samples.index].T, metadata=samples, design=f"~ {coded}")
+    dds.deseq2()
+    stats = DeseqStats(pickle.loads(pickle.dumps(dds)), ["condition", "control", "drug"])
+    stats.summary()
+    stats = pickle.loads(pickle.dumps(stats))
+    stats.lfc_shrink(coeff=f"{coded}[T.control]")
+    fit = nbfast.deseq(counts[samples.index], samples, "~ condition", reference={"condition": "drug"})
+    expected = fit.results(("condition", "control", "drug"), shrink="apeglm")
+    np.testing.assert_allclose(stats.results_df["log2FoldChange"], expected["log2FoldChange"], atol=1e-6)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from uuid import uuid4
 
 from nbfast.core.errors import InputError
 
@@ -33,6 +33,20 @@ def needing_space(path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
+def scratch_folder(parent: Path, what: str, choice: str) -> Iterator[Path]:
+    """Make a folder with the usual permissions. On Windows, what is moved out of tempfile's stays private."""
+    folder = parent / f".nbfast-{uuid4().hex[:12]}"
+    try:
+        folder.mkdir()
+    except OSError as error:
+        raise InputError(f"Cannot write {what}: {error.strerror}. Choose another {choice}.") from error
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path that takes the place of `path` once it has been written.
 
@@ -42,16 +56,12 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(os.path.realpath(Path(path).expanduser()))
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {path}: the folder {target.parent} does not exist. Create it first.")
-    try:
-        # Reserves a unique name, and holds whatever is to be deleted at the end.
-        holder = tempfile.TemporaryDirectory(prefix=".nbfast-", dir=target.parent)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
-    with needing_space(path), holder as discarded:
+    # The folder reserves a unique name, and holds whatever is to be deleted at the end.
+    with scratch_folder(target.parent, str(path), "place") as discarded, needing_space(path):
         draft = Path(f"{discarded}-{target.name}")
         try:
             yield draft
-            _replace(target, draft, Path(discarded, "previous"))
+            _replace(target, draft, discarded / "previous")
         finally:
             # Removing needs no free space, and renaming may.
             if draft.is_dir():
