@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from bench.cases import BULK_SETS, CELL_SETS, PAIRED
+from bench.cases import BULK_SETS, CELL_SETS, HIDDEN, N_HIDDEN, PAIRED
 from bench.compare import matrix_differences, percentile_and_max, table_errors
 from bench.harness import Bench
-from bench.inputs import mayer_genes, real_bulk, real_cells
+from bench.inputs import mayer_genes, real_bulk, real_cells, with_hidden_factors
 from bench.page import markdown
 
 
@@ -20,21 +20,24 @@ def tables(bench: Bench) -> Iterator[tuple[str, str]]:
 
 
 def _bulk_rows(bench: Bench) -> Iterator[dict[str, object]]:
-    fits = [*BULK_SETS.items(), ("nivolumab", PAIRED)]
+    fits = [*BULK_SETS.items(), ("nivolumab", PAIRED), ("nivolumab", HIDDEN)]
     for name, options in [*fits, *((name, _other_test(options)) for name, options in fits)]:
         data = real_bulk(bench.data, name)
         if data is None:
             continue
+        design = options["design"]
+        if design == HIDDEN["design"]:
+            data, design = with_hidden_factors(data, N_HIDDEN), f"~ {N_HIDDEN} components + visit"
         job = bench.write_job("deseq", data, options)
         reference = bench.run("R", job, timed=False)
         # PyDESeq2 has no likelihood ratio test, and would take hours over the paired design.
-        has_peer = "contrast" in options and "reduced" not in options and options is not PAIRED
+        has_peer = "contrast" in options and "reduced" not in options and options not in (PAIRED, HIDDEN)
         for tool in ("nbfast", "PyDESeq2") if has_peer else ("nbfast",):
             outcome = reference and bench.run(tool, job, timed=False)
             if reference is not None and outcome is not None:
                 errors = table_errors(outcome.table(), reference.table(), "reduced" not in options)
                 yield {
-                    "Data": f"{name}, `{options['design']}`" if tool == "nbfast" else "",
+                    "Data": f"{name}, `{design}`" if tool == "nbfast" else "",
                     "Test": "LRT" if "reduced" in options else "Wald",
                     "Tool": tool,
                     **errors,

@@ -1,4 +1,4 @@
-"""What is compared: a task, its input and its options, with the speed that nbfast aims at."""
+"""What is compared: a task, its input and its options."""
 
 from __future__ import annotations
 
@@ -19,7 +19,6 @@ from bench.inputs import (
     with_regressors,
 )
 
-LEAST_RATIO = 30  # for any computation without a target of its own
 CELL_SETS = ("pbmc3k", "pbmc4k_half", "pbmc_facs", "macosko_speciesmix")
 BULK_SETS: dict[str, dict[str, Any]] = {
     "pasilla": {"design": "~ type + condition", "contrast": ["condition", "treated", "untreated"]},
@@ -31,6 +30,8 @@ BULK_SETS: dict[str, dict[str, Any]] = {
     "parathyroid": {"design": "~ patient + time + agent", "contrast": ["agent", "DPN", "Control"]},
 }
 PAIRED = {"design": "~ patient + visit", "contrast": ["visit", "On", "Pre"]}
+N_HIDDEN = 15
+HIDDEN = PAIRED | {"design": "~ " + "".join(f"x{k} + " for k in range(N_HIDDEN)) + "visit"}
 GROUPS = {"design": "~ group", "contrast": ["group", "g01", "g00"]}
 
 
@@ -41,58 +42,54 @@ class Case:
     load: Callable[[], Data | None]
     options: dict[str, Any] = field(default_factory=dict)
     peers: tuple[str, ...] = ("R",)
-    target: int = LEAST_RATIO
-    goal: int | None = None
 
 
 def headline(folder: Path | None) -> list[Case]:
-    """The work with a target of its own."""
+    """The work that users do most."""
 
-    def fit(name: str, target: int, goal: int, *peers: str) -> Case:
+    def fit(name: str, *peers: str) -> Case:
         label = f"{name}: {'likelihood ratio test' if name == 'fission' else 'deseq + results'}"
-        return Case(
-            label, "deseq", partial(real_bulk, folder, name), BULK_SETS[name], ("R", *peers), target, goal
-        )
+        load = partial(real_bulk, folder, name)
+        return Case(label, "deseq", load, BULK_SETS[name], ("R", "edgepython", *peers))
 
     def on_airway(label: str, task: str, peer: str = "R", **options: Any) -> Case:
         load = partial(real_bulk, folder, "airway")
-        return Case(f"airway: {label}", task, load, BULK_SETS["airway"] | options, (peer,), 100, 200)
+        return Case(f"airway: {label}", task, load, BULK_SETS["airway"] | options, (peer,))
+
+    def wide(n_genes: int, n_samples: int, n: int) -> Case:
+        load = partial(simulated_bulk, n_genes, n_samples, n_covariates=n)
+        design = "~ " + "".join(f"x{k} + " for k in range(n)) + "group"
+        return Case(f"simulated: {n} numeric covariates", "deseq", load, GROUPS | {"design": design})
+
+    def on_pbmc3k(flavor: str, *peers: str) -> Case:
+        return Case(f"pbmc3k: sctransform {flavor}", "sctransform", pbmc3k, {"flavor": flavor}, ("R", *peers))
 
     pbmc3k, nivolumab = partial(real_cells, folder, "pbmc3k"), partial(real_bulk, folder, "nivolumab")
+    other_way = {"shrink": "apeglm", "contrast": ["dex", "untrt", "trt"]}
     return [
-        fit("pasilla", 150, 300, "PyDESeq2"),
-        fit("airway", 150, 300, "PyDESeq2"),
-        fit("yeast48", 100, 200, "PyDESeq2"),
-        fit("nivolumab", 100, 200),
-        fit("fission", 100, 200),
-        Case("nivolumab: paired, 66 coefficients", "deseq", nivolumab, PAIRED, ("R",), 300, 1000),
+        fit("pasilla", "PyDESeq2"),
+        fit("airway", "PyDESeq2"),
+        fit("yeast48"),
+        fit("nivolumab"),
+        fit("fission"),
+        Case("nivolumab, 2,000 genes: paired", "deseq", lambda: _spaced(nivolumab(), 2000), PAIRED),
+        wide(2000, 500, 20),
+        wide(600, 800, 60),
+        wide(100, 3000, 100),
+        on_airway("through nbfast.pydeseq2", "pydeseq2", "PyDESeq2"),
         on_airway("vst", "vst"),
         on_airway("rlog", "rlog"),
         on_airway("normal shrinkage", "shrink", shrink="normal"),
         on_airway("ashr shrinkage", "shrink", shrink="ashr"),
-        on_airway(
-            "apeglm shrinkage", "shrink", "PyDESeq2", shrink="apeglm", contrast=["dex", "untrt", "trt"]
-        ),
-        Case("pbmc3k: Mayer fit + residuals", "mayer", lambda: mayer_genes(pbmc3k()), {}, ("R",), 400, 1000),
-        Case(
-            "pbmc3k: sctransform v1",
-            "sctransform",
-            pbmc3k,
-            {"flavor": "v1"},
-            ("R", "PyPI sctransform"),
-            60,
-            150,
-        ),
-        Case(
-            "pbmc3k: sctransform v2",
-            "sctransform",
-            pbmc3k,
-            {"flavor": "v2"},
-            ("R", "PyPI sctransform"),
-            40,
-            80,
-        ),
+        on_airway("apeglm shrinkage", "shrink", "PyDESeq2", **other_way),
+        Case("pbmc3k: Mayer fit + residuals", "mayer", lambda: mayer_genes(pbmc3k())),
+        on_pbmc3k("v1"),
+        on_pbmc3k("v2", "PyPI sctransform"),
     ]
+
+
+def _spaced(data: Data | None, n_genes: int) -> Data | None:
+    return data and data.spaced_genes(n_genes)
 
 
 def options(folder: Path | None) -> list[Case]:
@@ -104,8 +101,7 @@ def options(folder: Path | None) -> list[Case]:
         )
 
     def some_genes(n: int) -> Data | None:
-        data = mayer_genes(real_cells(folder, "pbmc3k"))
-        return data and data.spaced_genes(n)
+        return _spaced(mayer_genes(real_cells(folder, "pbmc3k")), n)
 
     pbmc3k, nivolumab = partial(real_cells, folder, "pbmc3k"), partial(real_bulk, folder, "nivolumab")
     return [
@@ -134,8 +130,7 @@ def unusual(folder: Path | None) -> list[Case]:
         return Case(f"simulated: {label}", "deseq", partial(simulated_bulk, *shape, **settings), options)
 
     def mayer(name: str, n_genes: int, n_more: int = 0, n_batches: int = 0) -> Data | None:
-        data = with_regressors(mayer_genes(real_cells(folder, name)), n_more, n_batches)
-        return data and data.spaced_genes(n_genes)
+        return _spaced(with_regressors(mayer_genes(real_cells(folder, name)), n_more, n_batches), n_genes)
 
     def batches() -> Data | None:
         return with_regressors(real_cells(folder, "pbmc4k_half"), 0, 4)

@@ -41,6 +41,14 @@ def real_bulk(folder: Path | None, name: str) -> Data | None:
     return Data(counts.to_numpy(), samples.reset_index(drop=True))
 
 
+def with_hidden_factors(data: Data, n: int) -> Data:
+    """Add the leading components of the log counts as covariates x0, x1 and so on, as eQTL studies do."""
+    logs = np.log1p(data.counts / data.counts.mean(axis=0) * data.counts.mean())
+    axes = np.linalg.svd(logs - logs.mean(axis=1, keepdims=True), full_matrices=False)[2][:n]
+    scaled = (axes * np.sign(axes[:, :1]) * np.sqrt(len(data.table))).round(4)
+    return replace(data, table=data.table.assign(**{f"x{k}": x for k, x in enumerate(scaled)}))
+
+
 def real_cells(folder: Path | None, name: str) -> Data | None:
     """Read the 10x folder cells/NAME. The table has the paper's two regressors."""
     if folder is None or not (folder / "cells" / name).is_dir():

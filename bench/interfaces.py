@@ -112,7 +112,7 @@ def _function_rows(
     lists = {"s_genes": list(cells.var_names[:43]), "g2m_genes": list(cells.var_names[43:97])}
     pairs: dict[str, tuple[Callable[[], object], Callable[[], object] | None]] = {
         "cells: pp.sctransform, beside analytic Pearson residuals": (
-            partial(nbfast.pp.sctransform, copy, threads=1),
+            partial(nbfast.pp.sctransform, copy, n_pcs=None, threads=1),
             partial(sc.experimental.pp.normalize_pearson_residuals, cells, inplace=False),
         ),
         "cells: cell_qc": (
@@ -200,10 +200,12 @@ def _command_rows(folder: Path) -> Iterator[dict[str, object]]:
     )
     importing = (_process(python, "-c", f"import {name}") for name in ("nbfast", "numpy"))
     yield _beside("`import nbfast`, beside `import numpy`", "Peer", *importing)
-    ours = _process(python, "-m", "nbfast", *deseq, "--no-report")
-    yield _beside("`nbfast deseq --no-report` on airway, beside Rscript", "Peer", ours, in_r or None)
+    ours = _process(python, "-m", "nbfast", *deseq, "--no-report", "--no-check")
+    yield _beside(
+        "`nbfast deseq --no-report --no-check` on airway, beside Rscript", "Peer", ours, in_r or None
+    )
     others = {
-        "`nbfast deseq` with its report": deseq,
+        "`nbfast deseq` with its check and report": deseq,
         "`nbfast qc --no-report`, 5,000 cells": (
             "qc",
             folder / "cells.h5ad",

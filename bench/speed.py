@@ -21,7 +21,7 @@ def tables(bench: Bench, only: str, chart: Path | None) -> Iterator[tuple[str, s
     bench = replace(bench, work=bench.work / "timed")  # Its jobs are deleted; other suites keep theirs.
     versions: set[str] = set()
     for group in (cases.headline, cases.options, cases.unusual):
-        ratios: dict[str, tuple[float, int]] = {}
+        ratios: dict[str, float] = {}
         rows = [
             row
             for case in group(bench.data)
@@ -37,7 +37,7 @@ def tables(bench: Bench, only: str, chart: Path | None) -> Iterator[tuple[str, s
 
 
 def _rows(
-    bench: Bench, case: cases.Case, versions: set[str], ratios: dict[str, tuple[float, int]]
+    bench: Bench, case: cases.Case, versions: set[str], ratios: dict[str, float]
 ) -> Iterator[dict[str, object]]:
     data = case.load()
     if data is None:
@@ -50,7 +50,6 @@ def _rows(
         "Work": case.name,
         "Size": f"{n_genes:,} × {n_columns:,}",
         "nbfast": duration(ours.seconds),
-        "ns a count": f"{ours.seconds * 1e9 / n_genes / n_columns:.3g}",
         "MB": round(ours.peak_mb),
     }
     print(first, file=sys.stderr)
@@ -60,16 +59,13 @@ def _rows(
             versions.update(theirs.version.split(", "))
             if first:
                 label = case.name if peer == "R" else f"{case.name} (vs {peer})"
-                ratios[label] = theirs.seconds / ours.seconds, case.target
+                ratios[label] = theirs.seconds / ours.seconds
             row = first | {
                 "Peer": peer,
                 "Its time": duration(theirs.seconds),
                 "Its MB": round(theirs.peak_mb),
                 "Ratio": f"**{times(theirs.seconds / ours.seconds)}**",
-                "Target, goal": (f"{case.target}, {case.goal}" if case.goal else case.target)
-                if first
-                else "",
-                "Agreement": in_brief(ours, theirs, case.options),
+                "Agreement": "another test" if peer == "edgepython" else in_brief(ours, theirs, case.options),
             }
             print(row, file=sys.stderr)
             yield row
@@ -86,18 +82,16 @@ def _processor() -> str:
     return f"{found[0][1]} (family {found[1][1]})" if found[0] and found[1] else platform.processor()
 
 
-def _draw(ratios: dict[str, tuple[float, int]], path: Path) -> None:
+def _draw(ratios: dict[str, float], path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(7.5, 0.3 * len(ratios) + 1), layout="constrained")
     ax = figure.subplots()
-    measured, targets = zip(*ratios.values(), strict=True)
+    measured = list(ratios.values())
     bars = ax.barh(list(ratios), measured, color="#0072B2", height=0.65)
     ax.bar_label(bars, [times(ratio) for ratio in measured], padding=4)
-    ax.scatter(targets, range(len(ratios)), marker="|", s=150, color="#E69F00", label="target", zorder=3)
     ax.set(xscale="log", xlim=(1, 3 * max(measured)), xlabel="times faster than R, one thread each")
     ax.xaxis.set_major_formatter("{x:,.0f}×")
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside lower left", frameon=False)
     figure.savefig(path, dpi=120)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from protocol import serve
+from protocol import pydeseq2_script, serve
 
 import nbfast
 from nbfast.design.build import build_design
@@ -45,6 +45,13 @@ def deseq(job, inputs):
         return fit, ask(fit, job)
 
     return work, lambda result: export_results(*result, job, inputs["counts"])
+
+
+def pydeseq2(job, inputs):
+    def export(stats):
+        return stats.results_df.assign(dispersion=stats.dds.var["dispersions"]), None
+
+    return lambda: pydeseq2_script("nbfast.pydeseq2", job, inputs), export
 
 
 def from_fit(job, inputs):
@@ -119,6 +126,7 @@ def loess(_job, inputs):
 
 TASKS = {
     "deseq": deseq,
+    "pydeseq2": pydeseq2,
     "results": from_fit,
     "shrink": from_fit,
     "mixed": mixed,

@@ -4,6 +4,7 @@ import json
 import statistics
 import sys
 import time
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,18 @@ def read_job(folder):
         matrix = scipy.sparse.csr_matrix((data.astype(np.float32), indices, indptr), job["shape"][::-1])
         inputs["counts"] = anndata.AnnData(matrix, inputs["table"], pd.DataFrame(index=genes))
     return job, inputs
+
+
+def pydeseq2_script(package, job, inputs):
+    """Fit and test as a script would, with the classes of PyDESeq2 or of nbfast.pydeseq2."""
+    options = {"n_cpus": 1, "quiet": True}
+    data = import_module(f"{package}.dds").DeseqDataSet(
+        counts=inputs["counts"].T, metadata=inputs["table"], design=job["design"], **options
+    )
+    data.deseq2()
+    stats = import_module(f"{package}.ds").DeseqStats(data, contrast=job["contrast"], alpha=0.1, **options)
+    stats.summary()
+    return stats
 
 
 def few_genes(inputs):

@@ -5,23 +5,15 @@ from importlib import metadata, util
 from pathlib import Path
 
 import pandas as pd
-from protocol import serve
+from protocol import pydeseq2_script, serve
 
 NOT_INSTALLED = 3
-PACKAGE = {"PyDESeq2": "pydeseq2", "NEBULA": "edgepython"}.get(Path(sys.argv[2]).name, "sctransform")
+TOOL = Path(sys.argv[2]).name
+PACKAGE = {"PyDESeq2": "pydeseq2", "NEBULA": "edgepython", "PyPI-sctransform": "sctransform"}.get(TOOL, TOOL)
 
 
 def fit_and_test(job, inputs):
-    from pydeseq2.dds import DeseqDataSet
-    from pydeseq2.ds import DeseqStats
-
-    data = DeseqDataSet(
-        counts=inputs["counts"].T, metadata=inputs["table"], design=job["design"], n_cpus=1, quiet=True
-    )
-    data.deseq2()
-    stats = DeseqStats(data, contrast=job["contrast"], alpha=0.1, n_cpus=1, quiet=True)
-    stats.summary()
-    return stats
+    return pydeseq2_script("pydeseq2", job, inputs)
 
 
 def export(stats):
@@ -30,6 +22,23 @@ def export(stats):
 
 def deseq(job, inputs):
     return lambda: fit_and_test(job, inputs), export
+
+
+def quasi_likelihood(job, inputs):
+    import edgepython as ep
+    from formulaic import model_matrix
+
+    def work():
+        design, counts = model_matrix(job["design"], inputs["table"]).to_numpy(), inputs["counts"].to_numpy()
+        n_kept = (
+            model_matrix(job["reduced"], inputs["table"]).shape[1]
+            if "reduced" in job
+            else design.shape[1] - 1
+        )
+        fit = ep.glm_ql_fit(ep.calc_norm_factors(ep.make_dgelist(counts[counts.any(axis=1)])), design)
+        return ep.top_tags(ep.glm_ql_ftest(fit, list(range(n_kept, design.shape[1]))), len(counts))
+
+    return work, lambda tags: (pd.DataFrame(tags["table"]), None)
 
 
 def shrink(job, inputs):
@@ -65,6 +74,12 @@ if __name__ == "__main__":
     if util.find_spec(PACKAGE) is None:
         sys.exit(NOT_INSTALLED)
     serve(
-        {"deseq": deseq, "shrink": shrink, "mixed": mixed, "sctransform": sctransform},
+        {
+            "deseq": quasi_likelihood if TOOL == "edgepython" else deseq,
+            "pydeseq2": deseq,
+            "shrink": shrink,
+            "mixed": mixed,
+            "sctransform": sctransform,
+        },
         lambda: f"{PACKAGE} {metadata.version(PACKAGE)}",
     )

@@ -5,6 +5,8 @@ n_lanes: int
 strip_width: int
 gram_band: int
 float_pad: int
+dense_padding: int
+n_known: int
 
 def special_functions(y: ndarray, r: ndarray, values_out: ndarray) -> None: ...
 def moment_estimates(
@@ -31,7 +33,11 @@ def search_dispersion(
     start: ndarray,
     prior_mean: ndarray,
     prior_precision: float,
+    is_pooled: bool,
+    tolerance: float,
     max_trials: int,
+    points: ndarray | None,
+    points_out: ndarray | None,
     results_out: ndarray,
     threads: int,
 ) -> None: ...
@@ -43,6 +49,7 @@ def dispersion_grid(
     offsets: ndarray,
     prior_mean: ndarray,
     prior_precision: float,
+    is_pooled: bool,
     values_out: ndarray,
     slopes_out: ndarray,
     threads: int,

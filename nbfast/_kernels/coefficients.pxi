@@ -7,21 +7,30 @@ cdef void coefficients_task(
     cdef Lanes lanes
     cdef Solver* solver = &lanes.solver
     cdef vec alpha = splat(1.0)
+    cdef mask fresh, stopped
     cdef double log_min_mu = log(method.min_mu)
     cdef int loaded, done = ALL_LANES, width = block.layout.n_coefficients
     open_lanes(&lanes, block, genes, scratch)
+    solver.matrices.is_rough = not method.exact and has_even_weights(block, method.min_mu)
     while True:
+        lanes.busy &= ~done
+        if reuses_factors(solver, &block.layout):
+            done = 0 if lanes.busy else ALL_LANES  # Genes that start together need new factors together.
         loaded = refill(&lanes, block, done)
         if not lanes.busy:
             return
-        put(&solver.n_steps, read_rows(&lanes, loaded, beta, width, solver.beta), 0.0)
+        fresh = read_rows(&lanes, loaded, beta, width, solver.beta)
+        put(&solver.n_steps, fresh, 0.0)
+        solver.idle = ~fresh if loaded else solver.idle
         read_rows(&lanes, loaded, alphas, 1, &alpha)
         if method.exact:
             sum_likelihood(&lanes, block, alpha, reciprocal(alpha), method.min_mu, log_min_mu, True)
         else:
             read_rows(&lanes, loaded, constants, 1, &solver.constant)
             sum_likelihood(&lanes, block, alpha, reciprocal(alpha), method.min_mu, log_min_mu, False)
-        done = lanes.busy & lanes_in(irls_step(solver, &block.layout, method))
+        stopped = irls_step(solver, &block.layout, method)
+        solver.idle |= stopped
+        done = lanes.busy & lanes_in(stopped)
         write_rows(&lanes, done, solver.beta, width, beta)
         write_value(&lanes, done, solver.objective, objective_out)
         write_value(&lanes, done, where(solver.converged, splat(1.0), splat(0.0)), converged_out)
@@ -39,6 +48,6 @@ def fit_coefficients(
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         coefficients_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &settings, &alpha[0],
+            &data, share_lanes(data.n_genes, task, threads), &scratch[threadid(), 0], &settings, &alpha[0],
             constants, &beta[0, 0], &objective_out[0], &converged_out[0],
         )

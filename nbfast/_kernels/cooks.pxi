@@ -59,21 +59,6 @@ cdef inline vec robust_dispersion(Lanes* lanes, const Block* block) noexcept nog
     return vmax(splat(MIN_ROBUST_DISPERSION), (variance - mean) / (mean * mean))
 
 
-cdef inline void find_leverages(Solver* solver, const Layout* layout, vec* forms_out) noexcept nogil:
-    """Find x'(X'WX + ridge)^-1 x for each stratum's design row x."""
-    cdef const Sparse* products = &layout.products
-    cdef vec inverse
-    cdef int entry, i
-    invert(layout, solver.matrices.factor, solver.matrices.inverse)
-    fill(forms_out, layout.n_strata, 0.0)
-    for entry in range(layout.n_entries):
-        inverse = solver.matrices.inverse[entry]
-        if entry >= layout.n_coefficients:
-            inverse = 2.0 * inverse
-        for i in range(products.start[entry], products.start[entry + 1]):
-            forms_out[products.index[i]] += products.value[i] * inverse
-
-
 cdef void cooks_task(
     const Block* block, Span genes, double* scratch, const Method* method, const double* beta,
     const double* leverage_beta, const double* alphas, double[:, ::1] distances_out,
@@ -86,7 +71,7 @@ cdef void cooks_task(
     while refill(&lanes, block, ALL_LANES):
         robust = robust_dispersion(&lanes, block)
         evaluate_fit(&lanes, block, method, leverage_beta, alphas)
-        find_leverages(&lanes.solver, &block.layout, lanes.solver.work)
+        find_leverages(&block.layout, &lanes.solver.matrices, lanes.solver.work)
         read_rows(&lanes, lanes.busy, alphas, 1, &alpha)
         for stratum in range(block.layout.n_strata):
             for j in range(block.stratum_start[stratum], block.stratum_start[stratum + 1]):
@@ -113,6 +98,6 @@ def cooks_distances(
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         cooks_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &settings, &beta[0, 0],
+            &data, share_lanes(data.n_genes, task, threads), &scratch[threadid(), 0], &settings, &beta[0, 0],
             &leverage_beta[0, 0], &alpha[0], distances_out,
         )

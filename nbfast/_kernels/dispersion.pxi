@@ -8,6 +8,11 @@ cdef struct Objective:
     vec curvature  # roughly minus the second derivative, as expected at a maximum
 
 
+cdef struct Penalty:
+    double prior_precision
+    bint is_pooled  # whether X'WX is taken as the sum of the weights times a constant matrix
+
+
 cdef inline Objective gamma_terms(const Lanes* lanes, int n, vec alpha, vec r, bint weighted) noexcept nogil:
     """Sum the part of the likelihood that is free of the means, and its derivative by r."""
     cdef GammaBase base = gamma_base(r, alpha)
@@ -35,12 +40,13 @@ cdef inline Objective gamma_terms(const Lanes* lanes, int n, vec alpha, vec r, b
 
 
 cdef inline Objective adjusted_likelihood(
-    Lanes* lanes, const Block* block, vec t, vec prior_mean, double prior_precision, bint weighted
+    Lanes* lanes, const Block* block, vec t, vec prior_mean, Penalty penalty, bint weighted
 ) noexcept nogil:
     cdef Solver* solver = &lanes.solver
     cdef vec alpha = vexp(t), r = reciprocal(alpha)
     cdef vec loss = splat(0.0), by_r = splat(0.0), weight = splat(1.0), level, mu, first, second, fisher
-    cdef vec squares = splat(0.0), min_mu = splat(block.min_mu)
+    cdef vec total = splat(0.0), squares = splat(0.0), min_mu = splat(block.min_mu)
+    cdef double n_coefficients = block.layout.n_coefficients, prior_precision = penalty.prior_precision
     cdef Term term
     cdef CoxReid adjustment
     cdef Objective gamma
@@ -63,30 +69,34 @@ cdef inline Objective adjusted_likelihood(
             second += fisher * fisher
         solver.moments[stratum] = first
         solver.work[stratum] = second
+        total += first
         squares += second
-    adjustment = cox_reid(&block.layout, &solver.matrices, solver.moments, solver.work)
+    if penalty.is_pooled:
+        adjustment.log_determinant = n_coefficients * vlog(total)
+        adjustment.trace = n_coefficients * squares / total
+    else:
+        adjustment = cox_reid(&block.layout, &solver.matrices, solver.moments, solver.work)
     gamma = gamma_terms(lanes, block.n_samples, alpha, r, weighted)
     t -= prior_mean
     return Objective(
         gamma.value - loss - 0.5 * (adjustment.log_determinant + prior_precision * t * t),
         0.5 * alpha * adjustment.trace - r * (gamma.slope + by_r) - prior_precision * t,
-        0.5 * (1.0 - <double>block.layout.n_coefficients / block.n_samples) * alpha * alpha * squares
-        + prior_precision,
+        0.5 * (1.0 - n_coefficients / block.n_samples) * alpha * alpha * squares + prior_precision,
     )
 
 
 cdef Objective dispersion_objective(
-    Lanes* lanes, const Block* block, vec t, vec prior_mean, double prior_precision
+    Lanes* lanes, const Block* block, vec t, vec prior_mean, Penalty penalty
 ) noexcept nogil:
     # A constant last argument lets the compiler drop the weights from the common case.
     if block.weights == NULL:
-        return adjusted_likelihood(lanes, block, t, prior_mean, prior_precision, False)
-    return adjusted_likelihood(lanes, block, t, prior_mean, prior_precision, True)
+        return adjusted_likelihood(lanes, block, t, prior_mean, penalty, False)
+    return adjusted_likelihood(lanes, block, t, prior_mean, penalty, True)
 
 
 cdef void grid_task(
     const Block* block, Span genes, double* scratch, const double* beta, const double* origins,
-    const double[::1] offsets, const double* prior_means, double prior_precision,
+    const double[::1] offsets, const double* prior_means, Penalty penalty,
     double[:, ::1] values_out, double[:, ::1] slopes_out,
 ) noexcept nogil:
     cdef Lanes lanes
@@ -94,28 +104,30 @@ cdef void grid_task(
     cdef vec origin = splat(0.0), prior_mean = splat(0.0)
     cdef Py_ssize_t i
     open_lanes(&lanes, block, genes, scratch)
+    lanes.solver.matrices.is_rough = block.layout.is_wide and has_even_weights(block, block.min_mu)
     while refill(&lanes, block, ALL_LANES):
         read_rows(&lanes, lanes.busy, origins, 1, &origin)
         read_rows(&lanes, lanes.busy, prior_means, 1, &prior_mean)
         read_rows(&lanes, lanes.busy, beta, block.layout.n_coefficients, lanes.solver.beta)
         find_levels(&lanes, block)
         for i in range(offsets.shape[0]):
-            here = dispersion_objective(&lanes, block, origin + offsets[i], prior_mean, prior_precision)
+            here = dispersion_objective(&lanes, block, origin + offsets[i], prior_mean, penalty)
             write_run(&lanes, here.value, &values_out[i, 0])
             write_run(&lanes, here.slope, &slopes_out[i, 0])
 
 
 def dispersion_grid(
     block, strata, const double[:, ::1] beta, const double[::1] origin, const double[::1] offsets,
-    const double[::1] prior_mean, double prior_precision,
+    const double[::1] prior_mean, double prior_precision, bint is_pooled,
     double[:, ::1] values_out, double[:, ::1] slopes_out, int threads,
 ):
     """Evaluate the objective and its slope at t = origin + offset, as tables of offsets by genes."""
     cdef Block data = read_block(block, strata)
     cdef double[:, ::1] scratch = lanes_scratch(&data, threads)
+    cdef Penalty penalty = Penalty(prior_precision, is_pooled)
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         grid_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &beta[0, 0], &origin[0],
-            offsets, &prior_mean[0], prior_precision, values_out, slopes_out,
+            &data, share_lanes(data.n_genes, task, threads), &scratch[threadid(), 0], &beta[0, 0], &origin[0],
+            offsets, &prior_mean[0], penalty, values_out, slopes_out,
         )

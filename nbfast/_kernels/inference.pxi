@@ -55,6 +55,6 @@ def infer(
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         inference_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &settings, &beta[0, 0],
+            &data, share_lanes(data.n_genes, task, threads), &scratch[threadid(), 0], &settings, &beta[0, 0],
             &alpha[0], contrasts, &likelihood_out[0], inverse_out, sandwich_out,
         )

@@ -4,6 +4,8 @@
 cdef double LONGEST_MOVE = 4.0  # In ln mu. From a poor start a full Newton step overshoots without bound.
 cdef double ROUNDING = 1e-13  # Relative noise in a summed likelihood.
 cdef double DAMPING = 1e-13  # Keeps pivots positive when some means have run to zero.
+cdef double MOST_DRIFT = 0.1  # of any sample's weight, before a wide design's X'WX is formed again
+cdef double SLOW_STEPS = 8  # From here on it always is, so that the genes that never settle are DESeq2's.
 cdef double FROZEN = 1e100  # Added to the diagonal, this holds a coefficient at its bound.
 
 
@@ -36,6 +38,7 @@ cdef struct Solver:
     vec gain, loss  # the log likelihood is gain - loss, up to a constant
     vec constant, objective, length, n_steps
     mask converged
+    mask idle     # the lanes whose steps do not matter
 
 
 cdef inline void take_solver(Solver* solver_out, Arena* arena, const Layout* layout) noexcept nogil:
@@ -55,16 +58,44 @@ cdef inline vec ridge_of(const Solver* solver, const Method* method, int k) noex
     return splat(method.ridge[k]) if solver.ridge == NULL else solver.ridge[k]
 
 
+cdef inline void penalised_score(Solver* solver, const Layout* layout, const Method* method) noexcept nogil:
+    cdef int k
+    multiply(&layout.scores, solver.term_scores, solver.score)
+    for k in range(layout.n_coefficients):
+        solver.score[k] -= ridge_of(solver, method, k) * solver.beta[k]
+
+
 cdef inline void add_ridge(
     Solver* solver, const Layout* layout, const Method* method, vec* matrix_out
 ) noexcept nogil:
     """Assemble the penalised score and information."""
     cdef int k
-    multiply(&layout.scores, solver.term_scores, solver.score)
-    multiply(&layout.products, solver.moments, matrix_out)
+    penalised_score(solver, layout, method)
+    cross_products(layout, &solver.matrices, solver.moments, solver.matrices.is_rough, matrix_out)
     for k in range(layout.n_coefficients):
-        solver.score[k] -= ridge_of(solver, method, k) * solver.beta[k]
         matrix_out[k] += ridge_of(solver, method, k)
+
+
+cdef inline bint reuses_factors(const Solver* solver, const Layout* layout) noexcept nogil:
+    return layout.is_wide and solver.matrices.is_rough
+
+
+cdef void refresh_factors(Solver* solver, const Layout* layout, const Method* method) noexcept nogil:
+    """Do as add_ridge and factorize, but let a lane keep its factor while its weights stay near `work`."""
+    cdef Matrices* matrices = &solver.matrices
+    cdef mask is_stale = equal(solver.n_steps, splat(0.0)) | at_least(solver.n_steps, splat(SLOW_STEPS))
+    cdef int i
+    for i in range(layout.n_strata):
+        is_stale |= less(MOST_DRIFT * solver.work[i], vabs(solver.moments[i] - solver.work[i]))
+    if not lanes_in(is_stale & ~solver.idle):
+        penalised_score(solver, layout, method)
+        return
+    add_ridge(solver, layout, method, matrices.information)
+    factorize(layout, matrices.information)
+    for i in range(layout.n_strata):
+        solver.work[i] = where(is_stale, solver.moments[i], solver.work[i])
+    for i in range(layout.n_entries):
+        matrices.factor[i] = where(is_stale, matrices.information[i], matrices.factor[i])
 
 
 cdef inline mask plain_step(Solver* solver, const Layout* layout, const Method* method) noexcept nogil:
@@ -78,8 +109,12 @@ cdef inline mask plain_step(Solver* solver, const Layout* layout, const Method* 
     )
     solver.objective = deviance
     done = solver.converged | exhausted
-    add_ridge(solver, layout, method, solver.matrices.factor)
-    factorize(layout, solver.matrices.factor)
+    if reuses_factors(solver, layout):
+        solver.idle |= done
+        refresh_factors(solver, layout, method)
+    else:
+        add_ridge(solver, layout, method, solver.matrices.factor)
+        factorize(layout, solver.matrices.factor)
     solve(layout, solver.matrices.factor, solver.score)
     for k in range(layout.n_coefficients):
         done |= ~at_least(splat(method.bound), vabs(solver.beta[k] + solver.score[k]))

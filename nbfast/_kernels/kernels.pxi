@@ -9,6 +9,7 @@ import numpy as np
 include "vec.pxi"
 include "special.pxi"
 include "likelihood.pxi"
+include "dense.pxi"
 include "linear.pxi"
 include "irls.pxi"
 

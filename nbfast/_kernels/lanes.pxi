@@ -72,6 +72,12 @@ cdef inline void put_samples(
         put(&values_out[j], lane, row[block.samples[j]])
 
 
+cdef inline Span share_lanes(Py_ssize_t n_genes, int task, int threads) noexcept nogil:
+    """Share out whole vectors of genes."""
+    cdef Span span = share((n_genes + LANES - 1) // LANES, task, threads)
+    return Span(span.start * LANES, min(span.stop * LANES, n_genes))
+
+
 cdef void open_lanes(Lanes* lanes_out, const Block* block, Span genes, double* scratch) noexcept nogil:
     cdef Arena arena = arena_in(scratch)
     take_lanes(lanes_out, &arena, block)
@@ -154,6 +160,11 @@ cdef inline void write_run(const Lanes* lanes, vec value, double* values_out) no
         store(values_out + lanes.gene[0], value)
     else:
         write_value(lanes, lanes.busy, value, values_out)
+
+
+cdef inline bint has_even_weights(const Block* block, double min_mu) noexcept nogil:
+    """Whether no sample counts for next to nothing, which single precision would lose."""
+    return block.weights == NULL and min_mu >= 0.1
 
 
 cdef inline void find_levels(Lanes* lanes, const Block* block) noexcept nogil:

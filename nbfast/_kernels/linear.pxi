@@ -2,7 +2,7 @@
 # indices once per design, so a group costs one entry and a patient costs one short row.
 
 cdef struct Sparse:
-    int n_rows
+    int n_rows, n_full  # The second is the length of every row, if no entry is left out.
     const int* start
     const int* index
     const double* value
@@ -13,23 +13,31 @@ cdef struct Layout:
     Sparse predictors  # coefficients to each stratum's terms
     Sparse scores      # its transpose
     Sparse products    # each stratum's moments to the entries of X'WX; entry k is coefficient k's diagonal
+    Dense dense      # in place of `products`, if it has rows
+    bint is_wide     # See fitting.layout.Layout.
     const int* order         # the coefficient eliminated at each step
     const int* below_start   # that step's off-diagonal entries
     const int* entry_row     # the coefficient in whose row each entry lies
+    const int* entry_column
     const int* update_start  # the entries that pairs of a step's entries change
     const int* updates
 
 
-cdef Sparse read_sparse(matrix):
-    return Sparse(len(matrix.start) - 1, ints(matrix.start), ints(matrix.index), doubles(matrix.value))
+cdef Sparse read_sparse(matrix, bint is_full):
+    cdef int n_full = matrix.start[1] if is_full else 0
+    return Sparse(
+        len(matrix.start) - 1, n_full, ints(matrix.start), ints(matrix.index), doubles(matrix.value)
+    )
 
 
 cdef Layout read_layout(layout):
+    cdef bint is_dense = layout.dense is not None
     return Layout(
         layout.n_coefficients, len(layout.entry_row), layout.n_strata, layout.n_terms,
         layout.n_terms * (layout.n_terms + 1) // 2,
-        read_sparse(layout.predictors), read_sparse(layout.scores), read_sparse(layout.products),
-        ints(layout.order), ints(layout.below_start), ints(layout.entry_row),
+        read_sparse(layout.predictors, is_dense), read_sparse(layout.scores, is_dense),
+        read_sparse(layout.products, False), read_dense(layout.dense, layout.n_coefficients), layout.is_wide,
+        ints(layout.order), ints(layout.below_start), ints(layout.entry_row), ints(layout.entry_column),
         ints(layout.update_start), ints(layout.updates),
     )
 
@@ -40,6 +48,9 @@ cdef inline void multiply(const Sparse* matrix, const vec* x, vec* product_out) 
     cdef const double* value = matrix.value
     cdef int row, i
     cdef vec total
+    if matrix.n_full:
+        multiply_full(value, matrix.n_rows, matrix.n_full, x, product_out)
+        return
     for row in range(matrix.n_rows):
         total = splat(0.0)
         for i in range(start[row], start[row + 1]):
@@ -104,6 +115,8 @@ cdef struct Matrices:
     vec* information
     vec* factor
     vec* inverse
+    vec* square     # for a dense design
+    bint is_rough   # whether single precision will do for what only steers a search
 
 
 cdef inline Matrices take_matrices(Arena* arena, const Layout* layout) noexcept nogil:
@@ -111,7 +124,45 @@ cdef inline Matrices take_matrices(Arena* arena, const Layout* layout) noexcept 
     matrices.information = take(arena, layout.n_entries)
     matrices.factor = take(arena, layout.n_entries)
     matrices.inverse = take(arena, layout.n_entries)
+    matrices.square = take(arena, layout.dense.width * layout.dense.width)
+    matrices.is_rough = False
     return matrices
+
+
+cdef inline void cross_products(
+    const Layout* layout, Matrices* matrices, const vec* moments, bint is_rough, vec* entries_out
+) noexcept nogil:
+    cdef int entry, row, column
+    if layout.dense.rows == NULL:
+        multiply(&layout.products, moments, entries_out)
+        return
+    if is_rough and layout.dense.paired_rows != NULL:
+        rough_square(&layout.dense, moments, matrices.square)
+    else:
+        exact_square(&layout.dense, moments, matrices.square)
+    for entry in range(layout.n_entries):
+        row, column = layout.entry_row[entry], layout.entry_column[entry]
+        entries_out[entry] = matrices.square[max(row, column) * layout.dense.width + min(row, column)]
+
+
+cdef void find_leverages(const Layout* layout, Matrices* matrices, vec* forms_out) noexcept nogil:
+    """Invert the factorized matrix A, and find what each moment is multiplied by in the trace of A^-1 X'WX.
+
+    For a stratum's design row x, that is x'A^-1 x.
+    """
+    cdef const Sparse* products = &layout.products
+    cdef const double* x = layout.scores.value
+    cdef vec inverse
+    cdef Py_ssize_t entry, row, column, i, n = layout.dense.n_rows
+    invert(layout, matrices.factor, matrices.inverse)
+    fill(forms_out, layout.n_strata * layout.n_moments, 0.0)
+    for entry in range(layout.n_entries):
+        inverse = matrices.inverse[entry] * (1.0 if entry < layout.n_coefficients else 2.0)
+        for i in range(products.start[entry], products.start[entry + 1]):
+            forms_out[products.index[i]] += products.value[i] * inverse
+        row, column = layout.entry_row[entry] * n, layout.entry_column[entry] * n
+        for i in range(n):
+            forms_out[i] += x[row + i] * x[column + i] * inverse
 
 
 cdef struct CoxReid:
@@ -127,13 +178,13 @@ cdef inline CoxReid cox_reid(
     cdef vec diagonal = splat(0.0), below = splat(0.0)
     cdef CoxReid result
     cdef int i
-    multiply(&layout.products, moments, factor)
+    cross_products(layout, matrices, moments, False, factor)
     for i in range(layout.n_coefficients):
         # A column whose samples all have no weight drops out.
         factor[i] = where(equal(factor[i], splat(0.0)), splat(1.0), factor[i])
     factorize(layout, factor)
     invert(layout, factor, matrices.inverse)
-    multiply(&layout.products, squared_moments, matrices.information)
+    cross_products(layout, matrices, squared_moments, matrices.is_rough, matrices.information)
     for i in range(layout.n_coefficients):
         log_sum_add(&inverse_pivots, vabs(factor[i]))
         diagonal += matrices.inverse[i] * matrices.information[i]

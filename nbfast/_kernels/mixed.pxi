@@ -69,15 +69,7 @@ cdef void start_mixed(
 
 
 cdef void start_slopes(Solver* solver, Slopes* slopes, const Layout* layout) noexcept nogil:
-    cdef const Sparse* products = &layout.products
-    cdef vec inverse
-    cdef int entry, i
-    invert(layout, solver.matrices.factor, solver.matrices.inverse)
-    fill(slopes.leverage, layout.n_strata * layout.n_moments, 0.0)
-    for entry in range(layout.n_entries):
-        inverse = solver.matrices.inverse[entry] * (1.0 if entry < layout.n_coefficients else 2.0)
-        for i in range(products.start[entry], products.start[entry + 1]):
-            slopes.leverage[products.index[i]] += products.value[i] * inverse
+    find_leverages(layout, &solver.matrices, slopes.leverage)
     fill(slopes.bends, layout.n_strata * layout.n_terms, 0.0)
     fill(slopes.shifts, layout.n_strata * layout.n_terms, 0.0)
     slopes.sums = DispersionSums(splat(0.0), splat(0.0), splat(0.0), splat(0.0))
@@ -222,7 +214,7 @@ def mixed_in_lanes(block, strata, method, arrays, int threads):
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         mixed_lanes_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &more[threadid(), 0],
+            &data, share_lanes(data.n_genes, task, threads), &scratch[threadid(), 0], &more[threadid(), 0],
             &settings, &mixed,
         )
 

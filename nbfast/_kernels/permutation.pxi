@@ -67,7 +67,7 @@ def null_residuals(
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         null_residuals_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &beta[0, 0], &alpha[0],
+            &data, share_lanes(data.n_genes, task, threads), &scratch[threadid(), 0], &beta[0, 0], &alpha[0],
             &by_score[0], &scales[0], &residuals_out[0, 0],
         )
 

@@ -4,11 +4,15 @@ cdef double EMPTY_GROUP = 1e-100  # Stands for a mean of 0, which has no logarit
 
 
 cdef inline void factorize_design(Lanes* lanes, const Block* block) noexcept nogil:
+    """Scratch starts as zeros, so a thread does this once for all its tasks."""
+    cdef Solver* solver = &lanes.solver
     cdef int stratum
+    if get(solver.matrices.factor, 0) != 0:
+        return
     for stratum in range(block.layout.n_strata):
-        lanes.solver.moments[stratum] = splat(block.stratum_start[stratum + 1] - block.stratum_start[stratum])
-    multiply(&block.layout.products, lanes.solver.moments, lanes.solver.matrices.factor)
-    factorize(&block.layout, lanes.solver.matrices.factor)
+        solver.moments[stratum] = splat(block.stratum_start[stratum + 1] - block.stratum_start[stratum])
+    cross_products(&block.layout, &solver.matrices, solver.moments, False, solver.matrices.factor)
+    factorize(&block.layout, solver.matrices.factor)
 
 
 cdef inline void least_squares(Lanes* lanes, const Block* block) noexcept nogil:
@@ -76,7 +80,7 @@ def moment_estimates(
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         moments_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], mean_inverse_factor,
+            &data, share_lanes(data.n_genes, task, threads), &scratch[threadid(), 0], mean_inverse_factor,
             &mean_out[0], &alpha_out[0], group_beta,
         )
 
@@ -126,6 +130,6 @@ def start_fit(
     cdef int task
     for task in prange(count_tasks(threads), nogil=True, schedule="dynamic", num_threads=threads):
         start_task(
-            &data, share(data.n_genes, task, threads), &scratch[threadid(), 0], &alpha[0], beta,
+            &data, share_lanes(data.n_genes, task, threads), &scratch[threadid(), 0], &alpha[0], beta,
             &constant_out[0],
         )

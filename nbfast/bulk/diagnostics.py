@@ -29,7 +29,7 @@ def original_distances(fit: FitState, runner: Runner) -> pd.DataFrame:
     alpha = fit.estimates.alpha
     if fit.replaced.replacements is not None:
         own = gene_wise_dispersions(data, fit.rows, strata, runner)
-        by_gene = own.alpha, own.beta, fit.trend(own.base_mean)
+        by_gene = own.alpha, own.beta, own.learnt, fit.trend(own.base_mean)
         alpha = data.map(runner, "dispersions", final_dispersions, fit.rows, by_gene, strata, fit.prior)
     values[fit.rows] = data.map_distinct(runner, "distances", _distances, fit.rows, (alpha,), strata)
     return fit.experiment.labels.frame(values)

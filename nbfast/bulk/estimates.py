@@ -77,13 +77,14 @@ def _fit_block(
     base_mean: np.ndarray,
     gene_wise: np.ndarray,
     rough_beta: np.ndarray,
+    learnt: np.ndarray,
     trend: np.ndarray,
     strata: Strata,
     problem: Problem,
     rules: OutlierRules | None,
     threads: int,
 ) -> _Fitted:
-    alpha = final_dispersions(block, gene_wise, rough_beta, trend, strata, problem.prior, threads)
+    alpha = final_dispersions(block, gene_wise, rough_beta, learnt, trend, strata, problem.prior, threads)
     method = main_method(strata, block.min_mu)
     fit = fit_coefficients(block, alpha, strata, method, True, threads)
     ratio, converged = np.full(len(block), np.nan), fit.converged

@@ -139,10 +139,7 @@ def _fit_samples(experiment: Experiment, model: Model, moderate: bool, runner: R
     rows = np.arange(data.shape[0])
 
     def map_genes(label: str, function: Callable[..., Any], by_gene: tuple, *shared: Any) -> Any:
-        pieces = data.pieces(len(rows), strata, runner.fewest_blocks)
-        return runner.map_genes(
-            label, function, pieces, lambda piece: data.block(rows[piece]), by_gene, *shared
-        )
+        return data.map(runner, label, function, rows, by_gene, *shared, strata=strata)
 
     base_mean = map_genes("means", mean_counts, (), strata)
     estimates, priors = fit_genes(

@@ -17,7 +17,8 @@ MIN_MU = 0.5  # DESeq2's default
 # A block takes about 0.05 s through a stage. It is still several genes for each of a few threads' lanes
 # at the limit on samples.
 COUNTS_PER_BLOCK = 2_000_000
-FEWEST_GENES = 16
+FEWEST_GENES, GENES_PER_THREAD = 16, 32
+SERIAL = Runner()
 MOST_SAMPLES_FOR_KEYS = 31  # Beyond this a count has under two bits of a key.
 LEAST_DUPLICATE_SHARE = 0.05  # Fewer do not repay the copying.
 OPERATIONS_PER_COUNT = 30  # A count's logarithms take as long as this many steps of linear algebra.
@@ -115,8 +116,12 @@ class BulkCounts:
         """A gene's work, in counts. It is more than its samples if the design has many numeric columns."""
         return self.shape[1] + (strata.layout.cost // OPERATIONS_PER_COUNT if strata else 0)
 
-    def pieces(self, n_rows: int, strata: Strata | None = None, fewest: int = 1) -> list[slice]:
-        most = min(COUNTS_PER_BLOCK // self.cost(strata), -(-n_rows // fewest))
+    def pieces(self, n_rows: int, strata: Strata | None = None, runner: Runner = SERIAL) -> list[slice]:
+        """However wide the design, a block has enough genes for the lanes of all its threads."""
+        enough = min(
+            GENES_PER_THREAD * runner.threads // runner.fewest_blocks, COUNTS_PER_BLOCK // self.shape[1]
+        )
+        most = min(max(COUNTS_PER_BLOCK // self.cost(strata), enough), -(-n_rows // runner.fewest_blocks))
         return split_evenly(n_rows, max(most, FEWEST_GENES))
 
     def map(
@@ -126,14 +131,12 @@ class BulkCounts:
         function: Callable[..., Result],
         rows: np.ndarray,
         by_gene: tuple[np.ndarray, ...],
-        strata: Strata,
         *shared: Any,
+        strata: Strata | None = None,
     ) -> Result:
-        """See `Runner.map_genes`. `by_gene` is for each of `rows`, and `strata` is shared too."""
-        pieces = self.pieces(len(rows), strata, runner.fewest_blocks)
-        return runner.map_genes(
-            label, function, pieces, lambda p: self.block(rows[p]), by_gene, strata, *shared
-        )
+        """See `Runner.map_genes`. `by_gene` is for each of `rows`. `strata` defaults to the first shared."""
+        pieces = self.pieces(len(rows), strata or shared[0], runner)
+        return runner.map_genes(label, function, pieces, lambda p: self.block(rows[p]), by_gene, *shared)
 
     def map_distinct(
         self,

@@ -6,15 +6,20 @@ z the numeric regressors. Bulk samples have no z: a stratum is a set of equal de
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from nbfast._kernels import kernels
 from nbfast.core.errors import InputError
 
-# Multiplications in one X'WX, or in its factorization. The tables then take 300 MB, and a gene 0.1 s.
+# Multiplications in one sparse X'WX, or in any factorization. The tables then take 300 MB, and a gene 0.1 s.
 MAX_PRODUCTS = 25_000_000
+DENSE_GAIN, FEWEST_DENSE_STRATA = 6, 16  # So many dense products take as long as a sparse one.
+FEWEST_WIDE_COLUMNS, ROWS_PER_COLUMN = 12, 5
+# Single precision needs columns that are far from collinear, and whose products cannot overflow.
+LEAST_EIGENVALUE, LONGEST_COLUMN = 1e-3, 1e9
 
 
 class Sparse(NamedTuple):
@@ -23,6 +28,14 @@ class Sparse(NamedTuple):
     start: np.ndarray
     index: np.ndarray  # type: ignore[assignment]
     value: np.ndarray
+
+
+class Dense(NamedTuple):
+    """Design rows padded with zeros. Unless they are too collinear, also less `centre` as pairs of floats."""
+
+    rows: np.ndarray
+    paired_rows: np.ndarray | None
+    centre: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +51,60 @@ class Layout:
     order: np.ndarray
     below_start: np.ndarray
     entry_row: np.ndarray
+    entry_column: np.ndarray
     update_start: np.ndarray
     updates: np.ndarray
+    dense: Dense | None = None
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether X'WX is most of the work, and varies so smoothly that few are needed."""
+        p = self.n_coefficients
+        return self.dense is not None and p >= FEWEST_WIDE_COLUMNS and self.n_strata >= ROWS_PER_COLUMN * p
 
     @property
     def cost(self) -> int:
         """About how many operations one step's linear algebra takes."""
-        return len(self.products.index) + len(self.updates) + 4 * len(self.entry_row)
+        dense = 0 if self.dense is None else self.n_strata * len(self.entry_row) // DENSE_GAIN
+        return len(self.products.index) + dense + len(self.updates) + 4 * len(self.entry_row)
+
+
+def lay_out_rows(rows: np.ndarray, last: int | None = None) -> Layout:
+    """Lay out strata that have a design row each, and no numeric regressors."""
+    (n, p), sizes = rows.shape, np.count_nonzero(rows, axis=1)
+    n_products = np.sum(sizes * (sizes + 1) // 2)
+    is_faster = n >= FEWEST_DENSE_STRATA and DENSE_GAIN * n_products > n * (p + 2) ** 2 / 2
+    if not is_faster and n_products <= MAX_PRODUCTS:
+        places = np.nonzero(rows[:, None])
+        return lay_out((n, 1, p), places, rows[:, None][places], last)
+    full = lay_out((1, 1, p), np.nonzero(np.ones((1, 1, p))), np.ones(p), last)
+    return replace(
+        full,
+        n_strata=n,
+        predictors=_in_full(rows),
+        scores=_in_full(rows.T),
+        products=Sparse(np.zeros_like(full.products.start), full.order[:0], np.empty(0)),
+        dense=_dense(rows),
+    )
+
+
+def _in_full(matrix: np.ndarray) -> Sparse:
+    n_rows, n_columns = matrix.shape
+    index = np.tile(np.arange(n_columns, dtype=np.int32), n_rows)
+    return Sparse(_starts(np.full(n_rows, n_columns)), index, np.ravel(matrix))
+
+
+def _dense(rows: np.ndarray) -> Dense:
+    (n, p), has_intercept = rows.shape, (rows[:, 0] == 1).all()
+    centre, padding = np.append(0, rows[:, 1:].mean(axis=0)) * has_intercept, (0, -p % kernels.dense_padding)
+    centred, paired = rows - centre, None
+    products = centred.T @ centred
+    lengths = np.sqrt(products.diagonal())
+    is_ordinary = lengths.min() > 1 / LONGEST_COLUMN and lengths.max() < LONGEST_COLUMN
+    if is_ordinary and np.linalg.eigvalsh(products / np.outer(lengths, lengths))[0] > LEAST_EIGENVALUE:
+        floats = np.pad(centred.astype(np.float32, order="C"), ((0, n % 2), padding))
+        paired = np.stack([floats[::2], floats[1::2]], axis=2).view(np.float64)[..., 0]
+    return Dense(np.ascontiguousarray(np.pad(rows, ((0, 0), padding))), paired, centre)
 
 
 def lay_out(
@@ -83,6 +143,7 @@ def lay_out(
         order=order.astype(np.int32),
         below_start=_starts(sizes) + np.int32(p),
         entry_row=entry_row.astype(np.int32),
+        entry_column=entry_column.astype(np.int32),
         update_start=_starts(sizes * (sizes + 1) // 2),
         updates=entry(*(entry_row[p + i] for i in _pairs(sizes))).astype(np.int32),
     )

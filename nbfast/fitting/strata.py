@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nbfast.fitting.layout import Layout, lay_out
+from nbfast.fitting.layout import Layout, lay_out, lay_out_rows
 
 # DESeq2's ridge and its bound of 30 on coefficients assume columns of ordinary size. Beyond these limits
 # (a dose in moles, a calendar year) they would decide the answer, so such a column is fitted in other units.
@@ -48,9 +48,7 @@ class Strata:
     @classmethod
     def of(cls, matrix: np.ndarray, last: int | None = None) -> Strata:
         samples, start = cls.order(matrix)
-        rows = matrix[samples[start[:-1]], None, :]
-        places = np.nonzero(rows)
-        return cls(samples, start, lay_out(rows.shape, places, rows[places], last))
+        return cls(samples, start, lay_out_rows(matrix[samples[start[:-1]]], last))
 
     @staticmethod
     def order(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pandas as pd
@@ -104,10 +103,10 @@ def test_only_the_lazy_array_needs_dask(cells):
 
 
 def test_a_folder_without_write_permission(refused, cells, monkeypatch):
-    def denied(*_):  # Permissions do not bind root.
+    def denied(*_, **__):  # Permissions do not bind root.
         raise PermissionError(errno.EACCES, "Permission denied")
 
-    monkeypatch.setattr(tempfile, "mkdtemp", denied)
+    monkeypatch.setattr(Path, "mkdir", denied)
     assert "Permission denied. Choose another --out" in refused("normalize cells.h5ad --out out.h5ad")
 
 

@@ -24,6 +24,7 @@ def design_matrix(kind):
         "paired": [indicators(samples // 2), indicators(samples % 2)],
         "crossed": [indicators(samples % 4), indicators(random.permutation(samples % 5))],
         "continuous": [random.normal(size=(N_SAMPLES, 4))],
+        "uneven": [indicators(samples % 3), random.normal(1, 0.3, (N_SAMPLES, 11))],
     }
     return np.hstack([np.ones((N_SAMPLES, 1)), *columns[kind]])
 
@@ -58,12 +59,22 @@ class Problem:
         values, slopes = np.full((2, len(offsets), N_GENES), np.nan)
         centre = np.full(N_GENES, -2.0)
         kernels.dispersion_grid(
-            self.block, self.strata, self.beta, t, np.array(offsets), centre, precision, values, slopes, 1
+            self.block,
+            self.strata,
+            self.beta,
+            t,
+            np.array(offsets),
+            centre,
+            precision,
+            False,
+            values,
+            slopes,
+            1,
         )
         return values, slopes
 
 
-@pytest.fixture(params=["groups", "paired", "crossed", "continuous"])
+@pytest.fixture(params=["groups", "paired", "crossed", "continuous", "uneven"])
 def kind(request):
     return request.param
 
@@ -89,7 +100,8 @@ def test_slope_against_finite_differences(kernels, problem, shift):
     assert_allclose(slopes[1], (values[2] - values[0]) / (2 * step), rtol=1e-6, atol=2e-5)
 
 
-def test_search_makes_the_trials_of_one_that_evaluates_them_all(kernels, problem):
+@pytest.mark.parametrize("is_second", [False, True])
+def test_search_makes_the_trials_of_one_that_evaluates_them_all(kernels, problem, is_second):
     def search(gene):
         def objective(t):
             return [row[0, gene] for row in problem.grid(kernels, np.full(N_GENES, t), [0.0], precision=2.0)]
@@ -112,9 +124,11 @@ def test_search_makes_the_trials_of_one_that_evaluates_them_all(kernels, problem
             )
 
     results, centre = np.full((N_GENES, 4), np.nan), np.full(N_GENES, -2.0)
-    kernels.search_dispersion(
-        problem.block, problem.strata, problem.beta, centre, centre, 2.0, 100, results, 1
-    )
+    common, points = (problem.block, problem.strata, problem.beta, centre, centre), None
+    if is_second:
+        points = np.full((N_GENES, kernels.n_known), np.nan)
+        kernels.search_dispersion(*common, 0.0, False, 1e-11, 100, None, points, results, 1)
+    kernels.search_dispersion(*common, 2.0, False, 1e-11, 100, points, None, results, 1)
     t, value, n_trials = np.transpose([search(gene) for gene in range(N_GENES)])
     assert_array_equal(results[:, 3], n_trials)
     assert_allclose(results[:, 2], value, rtol=1e-12)
@@ -168,8 +182,12 @@ def test_exact_fit_from_far_away_and_within_bounds(kernels):
         assert loss(beta[gene]) <= best.fun + 1e-6
 
 
-def test_cooks_distances(kernels):
+@pytest.mark.parametrize("dense_from", [16, 1])
+def test_cooks_distances(kernels, monkeypatch, dense_from):
+    monkeypatch.setattr("nbfast.fitting.layout.FEWEST_DENSE_STRATA", dense_from)
+    monkeypatch.setattr("nbfast.fitting.layout.DENSE_GAIN", 10)
     problem = Problem("groups", False)
+    assert (problem.strata.layout.dense is None) == (dense_from > 3)
     method, found = main_method(problem.strata, 0.5), np.full((N_SAMPLES, N_GENES), np.nan)
     kernels.cooks_distances(
         problem.block, problem.strata, method, problem.beta, problem.beta, problem.alpha, found, 1
