@@ -9,19 +9,22 @@ cdef void coefficients_task(
     cdef vec alpha = splat(1.0)
     cdef mask fresh, stopped
     cdef double log_min_mu = log(method.min_mu)
-    cdef int loaded, done = ALL_LANES, width = block.layout.n_coefficients
+    cdef int loaded, is_slow, done = ALL_LANES, width = block.layout.n_coefficients
     open_lanes(&lanes, block, genes, scratch)
     solver.matrices.is_rough = not method.exact and has_even_weights(block, method.min_mu)
+    solver.idle = ~no_lanes()
     while True:
         lanes.busy &= ~done
         if reuses_factors(solver, &block.layout):
-            done = 0 if lanes.busy else ALL_LANES  # Genes that start together need new factors together.
+            # Genes that start together need new factors together. They do not wait for a slow one.
+            is_slow = lanes.busy & lanes_in(at_least(solver.n_steps, splat(SLOWEST_STEPS)))
+            done = ALL_LANES & ~lanes.busy if is_slow or not lanes.busy else 0
         loaded = refill(&lanes, block, done)
         if not lanes.busy:
             return
         fresh = read_rows(&lanes, loaded, beta, width, solver.beta)
         put(&solver.n_steps, fresh, 0.0)
-        solver.idle = ~fresh if loaded else solver.idle
+        solver.idle &= ~fresh
         read_rows(&lanes, loaded, alphas, 1, &alpha)
         if method.exact:
             sum_likelihood(&lanes, block, alpha, reciprocal(alpha), method.min_mu, log_min_mu, True)

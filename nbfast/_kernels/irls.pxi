@@ -4,8 +4,9 @@
 cdef double LONGEST_MOVE = 4.0  # In ln mu. From a poor start a full Newton step overshoots without bound.
 cdef double ROUNDING = 1e-13  # Relative noise in a summed likelihood.
 cdef double DAMPING = 1e-13  # Keeps pivots positive when some means have run to zero.
-cdef double MOST_DRIFT = 0.1  # of any sample's weight, before a wide design's X'WX is formed again
-cdef double SLOW_STEPS = 8  # From here on it always is, so that the genes that never settle are DESeq2's.
+cdef double MOST_DRIFT = 0.15  # of any sample's weight, before a wide design's X'WX is formed again
+# It also is after each of these numbers of steps, so that a slow gene keeps to DESeq2's path.
+cdef double SLOW_STEPS = 8, SLOWEST_STEPS = 20
 cdef double FROZEN = 1e100  # Added to the diagonal, this holds a coefficient at its bound.
 
 
@@ -80,22 +81,34 @@ cdef inline bint reuses_factors(const Solver* solver, const Layout* layout) noex
     return layout.is_wide and solver.matrices.is_rough
 
 
-cdef void refresh_factors(Solver* solver, const Layout* layout, const Method* method) noexcept nogil:
-    """Do as add_ridge and factorize, but let a lane keep its factor while its weights stay near `work`."""
+cdef void solve_with_old_factors(Solver* solver, const Layout* layout, const Method* method) noexcept nogil:
+    """Turn the score into the step. A lane keeps its factor while its weights stay near those in `work`."""
     cdef Matrices* matrices = &solver.matrices
-    cdef mask is_stale = equal(solver.n_steps, splat(0.0)) | at_least(solver.n_steps, splat(SLOW_STEPS))
+    cdef mask is_new = equal(solver.n_steps, splat(0.0)) | equal(solver.n_steps, splat(SLOW_STEPS))
+    cdef vec* residual = solver.step
     cdef int i
+    is_new |= equal(solver.n_steps, splat(SLOWEST_STEPS))
     for i in range(layout.n_strata):
-        is_stale |= less(MOST_DRIFT * solver.work[i], vabs(solver.moments[i] - solver.work[i]))
-    if not lanes_in(is_stale & ~solver.idle):
+        is_new |= less(MOST_DRIFT * solver.work[i], vabs(solver.moments[i] - solver.work[i]))
+    if lanes_in(is_new & ~solver.idle):
+        add_ridge(solver, layout, method, matrices.information)
+        factorize(layout, matrices.information)
+        for i in range(layout.n_strata):
+            solver.work[i] = where(is_new, solver.moments[i], solver.work[i])
+        for i in range(layout.n_entries):
+            matrices.factor[i] = where(is_new, matrices.information[i], matrices.factor[i])
+    else:
         penalised_score(solver, layout, method)
-        return
-    add_ridge(solver, layout, method, matrices.information)
-    factorize(layout, matrices.information)
-    for i in range(layout.n_strata):
-        solver.work[i] = where(is_stale, solver.moments[i], solver.work[i])
-    for i in range(layout.n_entries):
-        matrices.factor[i] = where(is_stale, matrices.information[i], matrices.factor[i])
+    solve(layout, matrices.factor, solver.score)
+    if lanes_in(~is_new & ~solver.idle):
+        # One round of refinement squares the error of an old factor.
+        multiply(&layout.predictors, solver.score, solver.terms)
+        for i in range(layout.n_strata):
+            solver.terms[i] *= solver.work[i] - solver.moments[i]
+        multiply(&layout.scores, solver.terms, residual)
+        solve(layout, matrices.factor, residual)
+        for i in range(layout.n_coefficients):
+            solver.score[i] = where(is_new, solver.score[i], solver.score[i] + residual[i])
 
 
 cdef inline mask plain_step(Solver* solver, const Layout* layout, const Method* method) noexcept nogil:
@@ -111,11 +124,13 @@ cdef inline mask plain_step(Solver* solver, const Layout* layout, const Method* 
     done = solver.converged | exhausted
     if reuses_factors(solver, layout):
         solver.idle |= done
-        refresh_factors(solver, layout, method)
+        if not lanes_in(~solver.idle):
+            return done
+        solve_with_old_factors(solver, layout, method)
     else:
         add_ridge(solver, layout, method, solver.matrices.factor)
         factorize(layout, solver.matrices.factor)
-    solve(layout, solver.matrices.factor, solver.score)
+        solve(layout, solver.matrices.factor, solver.score)
     for k in range(layout.n_coefficients):
         done |= ~at_least(splat(method.bound), vabs(solver.beta[k] + solver.score[k]))
     for k in range(layout.n_coefficients):

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
+from glob import glob
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 
@@ -59,6 +62,12 @@ class Messages(logging.Handler):
 class Commands(click.Group):
     """Runs a command so that bad input ends in one message, and a stop leaves nothing half written."""
 
+    def main(self, args: Sequence[str] | None = None, *more: Any, **options: Any) -> Any:
+        """On Windows click expands every word, and would take a formula's ~ for the home folder."""
+        if args is None and os.name == "nt":
+            args = with_wildcards(sys.argv[1:])
+        return super().main(args, *more, **options)
+
     def invoke(self, ctx: click.Context) -> Any:
         ctx.obj, level = Messages(), log.level
         log.addHandler(ctx.obj)
@@ -79,6 +88,15 @@ class Commands(click.Group):
         finally:
             log.removeHandler(ctx.obj)
             log.setLevel(level)
+
+
+def with_wildcards(words: list[str]) -> list[str]:
+    """Expand patterns of files, as a Unix shell would have. A formula stays as it is."""
+    return [
+        match
+        for before, word in pairwise(["", *words])
+        for match in (before not in ("--design", "--reduced") and sorted(glob(word))) or [word]  # noqa: PTH207
+    ]
 
 
 def say(text: object) -> None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
 from numbers import Real
+from pathlib import PurePath
 from typing import Any, get_args
 
 # An argument within a message: its name, how Python writes it, and what follows its option in a command.
@@ -89,9 +90,14 @@ log.addFilter(_word_for_python)
 def listed(names: Iterable[object], most: int = 5) -> str:
     """Quote the first few names, and count the rest."""
     remaining = iter(names)
-    shown = ", ".join(repr(str(name)) for name in islice(remaining, most))
+    shown = ", ".join(_quoted(name) for name in islice(remaining, most))
     n_more = sum(1 for _ in remaining)
     return f"{shown} and {n_more:,} more" if n_more else shown
+
+
+def _quoted(name: object) -> str:
+    # repr would double the backslashes of a Windows path.
+    return f"'{name}'" if isinstance(name, PurePath) else repr(str(name))
 
 
 def counted(n: int, noun: str) -> str:

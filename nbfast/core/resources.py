@@ -43,7 +43,13 @@ def resolve_threads(threads: int | None) -> int:
     if _Fork.is_stuck_child:
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return int(min(threads or min(machine.default_threads() or cores, _cpu_quota()), cores))
+    return int(min(threads or min(_default_threads() or cores, _cpu_quota()), cores))
+
+
+def _default_threads() -> int:
+    """Give 0 for no opinion. A build without OpenMP heeds its variable too."""
+    first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return machine.default_threads() or (int(first) if first.isdecimal() else 0)
 
 
 def _cgroups(controller: str) -> list[Path]:

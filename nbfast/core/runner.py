@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import pickle
 import sys
 import threading
@@ -96,6 +97,12 @@ class Runner:
     def fewest_blocks(self) -> int:
         """How many blocks it takes to keep all the threads at work."""
         return 1 if machine.has_openmp else self.threads
+
+    def block_size(self, total: float, most: float) -> float:
+        """Lower the size of blocks until the last of them leave no thread idle."""
+        n_blocks = max(math.ceil(total / most), self.fewest_blocks)
+        width = len(thread_shares(self.threads, n_blocks))
+        return total / (n_blocks + -n_blocks % width) + 1
 
     def map(
         self, label: str, function: Callable[..., Result], blocks: Iterable[Any], n_blocks: int, *shared: Any

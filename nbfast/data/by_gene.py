@@ -71,7 +71,7 @@ class ByGene:
     ) -> Result:
         """See `Runner.map_genes`. A gene marked in `by_gene[0]` costs `cost` beyond its non-zeros."""
         costs = self.totals.gene_cells + cost * by_gene[0]
-        pieces = split(costs, min(ENTRIES_PER_BLOCK, costs.sum() / self.runner.fewest_blocks + 1))
+        pieces = split(costs, self.runner.block_size(costs.sum(), ENTRIES_PER_BLOCK))
         return self.runner.map_genes(label, function, pieces, self.source.__getitem__, by_gene, *shared)
 
 

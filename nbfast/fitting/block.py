@@ -121,7 +121,7 @@ class BulkCounts:
         enough = min(
             GENES_PER_THREAD * runner.threads // runner.fewest_blocks, COUNTS_PER_BLOCK // self.shape[1]
         )
-        most = min(max(COUNTS_PER_BLOCK // self.cost(strata), enough), -(-n_rows // runner.fewest_blocks))
+        most = runner.block_size(n_rows, max(COUNTS_PER_BLOCK // self.cost(strata), enough, 1))
         return split_evenly(n_rows, max(most, FEWEST_GENES))
 
     def map(

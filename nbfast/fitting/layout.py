@@ -17,7 +17,7 @@ from nbfast.core.errors import InputError
 # Multiplications in one sparse X'WX, or in any factorization. The tables then take 300 MB, and a gene 0.1 s.
 MAX_PRODUCTS = 25_000_000
 DENSE_GAIN, FEWEST_DENSE_STRATA = 6, 16  # So many dense products take as long as a sparse one.
-FEWEST_WIDE_COLUMNS, ROWS_PER_COLUMN = 12, 5
+FEWEST_WIDE_COLUMNS, ROWS_PER_COLUMN = 12, 7
 # Single precision needs columns that are far from collinear, and whose products cannot overflow.
 LEAST_EIGENVALUE, LONGEST_COLUMN = 1e-3, 1e9
 

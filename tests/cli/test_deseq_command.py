@@ -146,6 +146,8 @@ def test_missing_and_swapped_files(refused, bulk):
 def test_an_output_never_replaces_an_input(refused, bulk, name, link):
     Path("out").mkdir()
     link(Path("out", name), Path("counts.tsv").absolute())
+    if not Path("out", name).exists():
+        pytest.skip("Wine reports success, and makes no symbolic link")
     assert "would replace the input" in refused(f"{DESEQ} --vst")
 
 

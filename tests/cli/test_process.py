@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import nbfast
+from nbfast.cli.common import with_wildcards
 
 HELP = """
 import sys
@@ -123,3 +124,10 @@ def test_demo(run):
     assert results.loc["FBgn0261552", "log2FoldChange"] < -1  # pasilla itself, which was knocked down
     assert pd.read_csv("here/cells/qc.tsv", sep="\t")["keep"].mean() > 0.9
     assert Path("here/cells/residuals.h5ad").exists()
+
+
+def test_windows_expands_patterns_of_files_and_no_formula():
+    for name in ("a1b", "a2b"):
+        Path(name).touch()
+    words = ["deseq", "a*b", "--design", "a*b", "--reduced", "~ a", "--title", "~ %PATH%"]
+    assert with_wildcards(words) == ["deseq", "a1b", "a2b", *words[2:]]

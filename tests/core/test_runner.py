@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
+from nbfast._kernels import machine
 from nbfast.core import runner
-from nbfast.core.runner import Runner, joined, split, split_evenly
+from nbfast.core.runner import Runner, joined, split, split_evenly, thread_shares
 
 
 @pytest.mark.parametrize("costs", [[1] * 100, [0] * 5, [500, 1, 1], [1, 1, 500], [0, 0, 30, 0], [7], []])
@@ -85,3 +86,13 @@ def test_a_bar_appears_only_for_long_work(progress, delay, is_shown, monkeypatch
     results = Runner(1, progress).map("fitting", lambda block, _: time.sleep(0.02) or block, range(3), 3)
     assert list(results) == [0, 1, 2]
     assert ("fitting" in capsys.readouterr().err) == is_shown
+
+
+@pytest.mark.parametrize("has_openmp", [True, False])
+@pytest.mark.parametrize("threads", [1, 2, 3, 7, 64])
+def test_the_last_blocks_leave_no_thread_idle(monkeypatch, has_openmp, threads):
+    monkeypatch.setattr(machine, "has_openmp", has_openmp)
+    for total in (50_000, 90_001, 170_000):
+        n_blocks = len(split_evenly(total, Runner(threads).block_size(total, 10_000)))
+        shares = thread_shares(threads, n_blocks)
+        assert (sum(shares), n_blocks % len(shares)) == (threads, 0)

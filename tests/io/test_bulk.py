@@ -91,7 +91,7 @@ def test_star_files_of_opposite_strands(write):
 
 def test_stranded_and_unstranded_star_files_need_a_choice(write):
     paths = [write("a/ReadsPerGene.out.tab", star(95, 5)), write("b/ReadsPerGene.out.tab", star(50, 52))]
-    with pytest.raises(InputError, match=r"a/Reads.* is forward; .*b/Reads.* is unstranded.* strand="):
+    with pytest.raises(InputError, match=r"a.Reads.* is forward; .*b.Reads.* is unstranded.* strand="):
         read_counts(paths)
     assert list(read_counts(paths, strand="unstranded").loc["g1"]) == [100, 102]
 

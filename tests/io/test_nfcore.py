@@ -55,7 +55,7 @@ def test_two_runs_keep_their_lengths(write):
         write("1/salmon.merged.gene_counts.tsv", COUNTS),
         write("2/salmon.merged.gene_counts.tsv", second.format(1, 2)),
     ]
-    with pytest.raises(InputError, match=r"no lengths beside .*2/salmon"):
+    with pytest.raises(InputError, match=r"no lengths beside .*2.salmon"):
         read_counts(paths)
     write("2/salmon.merged.gene_lengths.tsv", second.format(70, 80))
     assert read_counts(paths).lengths.loc["g1"].to_dict() == {"a": 100, "b": 200.5, "c": 80}

@@ -85,7 +85,7 @@ def test_cox_reid_theta_is_the_maximum(kernels, problem, start):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_residuals(kernels, problem, dtype):
-    values, genes = np.full((N_GENES, N_CELLS), np.nan, dtype), np.arange(N_GENES)
+    values, genes = np.full((N_GENES, N_CELLS), np.nan, dtype), np.arange(N_GENES, dtype=np.intp)
     regressors = problem.regression.regressors
     kernels.write_residuals(
         problem.counts, regressors, genes, problem.beta, problem.alpha, 0.2, 3.0, None, values, 2

@@ -24,7 +24,7 @@ GRID_SIZE = 20
 OUTLIER_SPREADS = 2
 
 INTERPOLATION_ERROR = 1e-9  # in the log likelihood
-LONGEST_SHIFT, ANCHOR_REACH = 0.01, 0.05  # in ln alpha
+LONGEST_SHIFT, ANCHOR_REACH, SMALL_STEP = 0.02, 0.05, 0.001  # in ln alpha
 
 
 class GeneWise(NamedTuple):
@@ -156,19 +156,20 @@ class _Objective:
     def _correct(self, found: np.ndarray, start: np.ndarray, anchors: np.ndarray | None) -> np.ndarray:
         """Move each end as far as the true Cox-Reid term moves the maximum. If that is far, search again.
 
-        An anchor is a t, and what the true term adds to the slope there.
+        An anchor is a t, what the true term adds to the slope there, and the likelihood's curvature.
         """
         exact, t = replace(self, is_pooled=False), found[0].copy()
-        place, gap = np.full((2, len(t)), np.inf) if anchors is None else anchors.T.copy()
-        slope, further = self.on_grid(t, np.array([0, LONGEST_SHIFT]))[1]
+        place, gap, curvature = np.full((3, len(t)), np.inf) if anchors is None else anchors.T.copy()
         if len(new := np.flatnonzero(np.abs(t - place) > ANCHOR_REACH)):
-            gap[new] = exact[new].on_grid(t[new], np.zeros(1))[1, 0] - slope[new]
-        is_near = (np.abs(gap) < slope - further) & (found[3] < MAX_TRIALS)
-        found[0] += LONGEST_SHIFT * gap / np.where(is_near, slope - further, np.inf)
+            slope, further = self[new].on_grid(t[new], np.array([0, SMALL_STEP]))[1]
+            gap[new] = exact[new].on_grid(t[new], np.zeros(1))[1, 0] - slope
+            curvature[new] = (slope - further) / SMALL_STEP - self.precision
+        is_near = (np.abs(gap) < LONGEST_SHIFT * (curvature + self.precision)) & (found[3] < MAX_TRIALS)
+        found[0] += gap / np.where(is_near, curvature + self.precision, np.inf)
         found[2] += gap * (t - start)
         if len(far := np.flatnonzero(~is_near)):
             found[:, far] = exact[far].searched(start[far])[0]
-        return np.column_stack([t, gap])
+        return np.column_stack([t, gap, curvature])
 
     def grid_maximum(self) -> np.ndarray:
         """Take the best alpha of a coarse grid, then of a fine one around it."""
