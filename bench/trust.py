@@ -21,7 +21,7 @@ from bench.inputs import Data, real_bulk
 from bench.page import duration, markdown
 from bench.planted import PLANS, Plan
 
-N_REPEATS, N_SUBSETS, SIZES = 40, 20, (3, 6, 12)
+N_REPEATS, N_SHUFFLED, N_SUBSETS, SIZES = 40, 100, 20, (3, 6, 12)
 
 
 def tables(bench: Bench) -> Iterator[tuple[str, str]]:
@@ -105,11 +105,12 @@ def _planted_row(bench: Bench, pool: Data, plan: Plan) -> dict[str, str]:
         is_sought = study.is_changed & study.counts.any(axis=1)
         calls = pd.DataFrame(_adjusted(bench, plan, study)) < ALPHA
         scores.append([calls[~study.is_changed].sum() / calls.sum().clip(1), calls[is_sought].mean()])
+    for seed in range(N_SHUFFLED):
         null = _fit(plan.study(pool, N_REPEATS + seed, changed=0), plan.design, plan.reduced)
         n_quiet += not (null.results(test="permutation")["padj"] < ALPHA).any()
     fdr, power = (pd.DataFrame(each).mean() for each in zip(*scores, strict=True))
     row = {test: f"{fdr[test]:.2f} / {power[test]:.2f}" for test in fdr.index}
-    row |= dict.fromkeys({"Wilcoxon"} - row.keys(), "") | {"Quiet": f"{n_quiet / N_REPEATS:.0%}"}
+    row |= dict.fromkeys({"Wilcoxon"} - row.keys(), "") | {"Quiet": f"{n_quiet / N_SHUFFLED:.0%}"}
     print(plan.name, row, file=sys.stderr)
     return row
 

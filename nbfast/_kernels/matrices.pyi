@@ -10,6 +10,7 @@ def add_entries(
     indices: ndarray,
     data: ndarray,
     cuts: ndarray,
+    order: ndarray,
     row_place: ndarray,
     column_place: ndarray,
     sums: ndarray,

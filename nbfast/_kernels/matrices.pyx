@@ -157,17 +157,20 @@ def transpose(
 
 def add_entries(
     const long long[::1] indptr, const index[::1] indices, const number[::1] data, const Py_ssize_t[::1] cuts,
-    const long long[::1] row_place, const long long[::1] column_place, long long[:, ::1] sums,
+    const Py_ssize_t[::1] order, const long long[::1] row_place, const long long[::1] column_place,
+    long long[:, ::1] sums,
 ):
     """Add each entry at the sum of its row's place and its column's, in its part's own sums.
 
+    Rows are taken in the given `order`, which `cuts` divides.
     Return whether all are counts above 0, in rising columns that exist. If not, the sums mean nothing.
     """
     cdef int part, n_parts = cuts.shape[0] - 1, count
-    cdef Py_ssize_t row, i, column, previous, n_bad = 0
+    cdef Py_ssize_t turn, row, i, column, previous, n_bad = 0
     cdef long long* total
     for part in prange(n_parts, nogil=True, num_threads=n_parts):
-        for row in range(cuts[part], cuts[part + 1]):
+        for turn in range(cuts[part], cuts[part + 1]):
+            row = order[turn]
             previous, total = -1, &sums[part, 0] + row_place[row]
             for i in range(indptr[row], indptr[row + 1]):
                 column, count = indices[i], as_count(data[i])

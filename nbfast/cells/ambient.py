@@ -40,7 +40,7 @@ def ambient_z(
     for number, run in enumerate(raw):
         # Half of the UMIs are in barcodes deeper than this, which are cells however many droplets are left.
         ranked = np.sort(umis[run])
-        deep = ranked[np.searchsorted(np.cumsum(ranked), ranked.sum() / 2)]
+        deep = ranked[np.searchsorted(np.cumsum(ranked, dtype=float), ranked.sum(dtype=float) / 2)]
         is_tested[run], pool[run], weights[number] = (
             umis[run] <= deep,
             number,

@@ -27,7 +27,7 @@ def choose_min_genes(genes: np.ndarray) -> int:
     valleys = _valleys(genes)
     edge = _edge_of_cells(genes, valleys)
     # In some raw matrices the cells shade into the empty droplets, with no valley between.
-    deep = genes[np.searchsorted(np.cumsum(genes), (1 - DEEPEST_SHARE) * genes.sum())]
+    deep = genes[np.searchsorted(np.cumsum(genes, dtype=float), (1 - DEEPEST_SHARE) * genes.sum(dtype=float))]
     if np.median(genes[genes >= edge]) < min(deep / (2 * WIDE_GAP), FEW_GENES):
         edge = deep / GAP
     cells = genes[genes >= edge]

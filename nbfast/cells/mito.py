@@ -48,7 +48,10 @@ def mito_mask(cells: Counts, given: Any, is_needed: bool) -> np.ndarray:
 
 def _matches(names: pd.Index | pd.Series) -> np.ndarray:
     # One search of all the names is many times faster than a search of each.
-    text = "\n".join(["", *(str(name).replace("\n", " ") for name in names.tolist())]).lower()
+    lines = list(map(str, names.tolist()))
+    if "\n" in "".join(lines):
+        lines = [name.replace("\n", " ") for name in lines]
+    text = "\n".join(["", *lines]).lower()
     starts = np.array([found.start() for found in _NAME.finditer(text)], np.intp)
     return np.searchsorted(
         np.flatnonzero(np.frombuffer(text.encode("ascii", "replace"), np.uint8) == 10), starts

@@ -191,4 +191,4 @@ def corrected_counts(
     blocks = cached_pieces(len(modelled), n_cells)
     parts = zip(*Runner(threads).map("correcting", correct, blocks, len(blocks)), strict=True)
     lengths[modelled + 1], indices, data = map(np.concatenate, parts)
-    return Compressed(narrowed(np.cumsum(lengths)), indices, data, n_cells)
+    return Compressed(narrowed(np.cumsum(lengths, dtype=np.int64)), indices, data, n_cells)

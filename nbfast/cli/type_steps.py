@@ -14,7 +14,7 @@ from nbfast.core.errors import InputError, noting
 from nbfast.inference.table import Results, long_table
 from nbfast.io.output.tsv import write_tsv
 from nbfast.workflows.by_type import PseudobulkFits
-from nbfast.workflows.defaults import as_tested, is_too_large, join_permutation, question
+from nbfast.workflows.defaults import as_tested, join_permutation, question, to_check
 
 
 def write_by_type(fits: PseudobulkFits, options: dict[str, Any], folder: Path) -> None:
@@ -38,11 +38,9 @@ def write_by_type(fits: PseudobulkFits, options: dict[str, Any], folder: Path) -
     for kind, fit in fits.items() if options["save_fit"] else ():
         fit.save(folder / f"fit_{names[kind]}.h5ad")
 
-    distinct = {table.attrs["comparison"]: each for table, each in zip(longs, contrasts, strict=True)}
-    checks = []
-    if options["check"] or (options["check"] is None and not is_too_large([*fits.values()] * len(distinct))):
-        with noting(None):  # The types that are skipped have been named.
-            checks = [fits.check(contrast, **question(test)) for contrast in distinct.values()]
+    checked = to_check(fits.values(), contrasts, longs, options["check"])
+    with noting(None):  # The types that are skipped have been named.
+        checks = [fits.check(contrast, **question(test)) for contrast in checked]
     write_checks(
         [({fits.by: kind} if fits.by else {}, one) for each in checks for kind, one in each.items()], folder
     )

@@ -39,7 +39,7 @@ BYTES_PER_TASK = 8_000_000  # Dask warns of a task above 10 MB.
 
 def split(costs: np.ndarray, most: float) -> list[slice]:
     """Cut items into runs of about equal cost, `most` each unless one item costs more."""
-    ends = np.cumsum(costs)
+    ends = np.cumsum(costs, dtype=np.float64)
     if not len(ends):
         return []
     n_runs = int(ends[-1] // most) + 1

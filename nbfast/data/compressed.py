@@ -187,7 +187,9 @@ def _transposed(matrix: Any, threads: int) -> tuple[Compressed, bool]:
     # Each part needs a place in every column, so parts pay only while they have many entries for each.
     n_parts = max(1, min(threads, n_entries // (16 * n_columns + 1)))
     indptr, indices = matrix.indptr.astype(np.int64), np.ascontiguousarray(matrix.indices, np.int32)
-    cuts = np.append(np.searchsorted(indptr, np.arange(n_parts) * n_entries // n_parts), n_rows)
+    cuts = np.append(
+        np.searchsorted(indptr, np.arange(n_parts, dtype=np.int64) * n_entries // n_parts), n_rows
+    )
     sizes = np.zeros((n_parts, n_columns), np.int64)
     matrices.count_columns(indptr, indices, cuts, sizes)
     starts = np.append(0, np.cumsum(sizes.sum(axis=0)))

@@ -92,11 +92,13 @@ def _summed(matrix: Any, gene_group: np.ndarray, cell_group: np.ndarray, threads
     shape = int(cell_group.max()) + 1, int(gene_group.max()) + 1
     places = cell_group.astype(np.int64) * shape[1], gene_group.astype(np.int64)
     n_parts = max(1, min(threads, matrix.nnz // (ENTRIES_PER_SUM * shape[0] * shape[1])))
+    by_row = places if matrix.format == "csr" else places[::-1]
+    order = np.argsort(by_row[0], kind="stable")  # One group's sums then stay in the cache.
+    ends = np.append(0, np.cumsum(np.diff(matrix.indptr)[order], dtype=np.int64))
     cuts = np.append(
-        np.searchsorted(matrix.indptr, np.arange(n_parts) * matrix.nnz // n_parts), len(matrix.indptr) - 1
+        np.searchsorted(ends, np.arange(n_parts, dtype=np.int64) * matrix.nnz // n_parts), len(order)
     )
     sums, rows = np.zeros((n_parts, shape[0] * shape[1]), np.int64), matrix.indptr.astype(np.int64)
-    by_row = places if matrix.format == "csr" else places[::-1]
-    if not matrices.add_entries(rows, matrix.indices, matrix.data, cuts, *by_row, sums):
+    if not matrices.add_entries(rows, matrix.indices, matrix.data, cuts, order, *by_row, sums):
         return None
     return (sums.sum(axis=0) if n_parts > 1 else sums).reshape(shape)

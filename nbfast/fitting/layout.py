@@ -119,7 +119,7 @@ def lay_out(
     first, second = _pairs(np.bincount(stratum, minlength=n_strata))
     left, right = column[first], column[second]
     order, below = _eliminate(_distinct(left * p + right), p, last)
-    sizes = np.array([len(rows) for rows in below])
+    sizes = np.array([len(rows) for rows in below], np.intp)
     entry_row = np.concatenate([np.arange(p), *below]).astype(np.intp)
     entry_column = np.concatenate([np.arange(p), np.repeat(order, sizes)])
     keys = _key(entry_row, entry_column, p)

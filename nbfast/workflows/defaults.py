@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from nbfast.bulk.checks.findings import Check
 from nbfast.bulk.fit import DeseqFit
@@ -50,18 +52,23 @@ def default_checks(
     options: dict[str, Any],
     wanted: bool | None,
 ) -> list[Check]:
+    return [
+        fit.check(contrast, **question(options)) for contrast in to_check([fit], contrasts, tables, wanted)
+    ]
+
+
+def to_check(
+    fits: Iterable[DeseqFit], contrasts: Sequence[Any], tables: Sequence[pd.DataFrame], wanted: bool | None
+) -> list[Any]:
     """Check each test once, though a reduced design's may come with several fold changes."""
     distinct = {table.attrs["comparison"]: each for each, table in zip(contrasts, tables, strict=True)}
-    if wanted is False or (wanted is None and is_too_large([fit] * len(distinct))):
-        return []
-    return [fit.check(contrast, **question(options)) for contrast in distinct.values()]
-
-
-def is_too_large(fits: list[DeseqFit]) -> bool:
-    cost = sum(len(fit.state.rows) * fit.state.replaced.cost(fit.state.strata) for fit in fits)
-    if cost > MOST_CHECKED:
+    cost = len(distinct) * sum(
+        len(fit.state.rows) * fit.state.replaced.cost(fit.state.strata) for fit in fits
+    )
+    if wanted is None and cost > MOST_CHECKED:
         log.warning(
             f"The analysis is too large to be checked by default. Add {named('check', True)}, which takes 35 "
             "fits."
         )
-    return cost > MOST_CHECKED
+        return []
+    return [] if wanted is False else [*distinct.values()]

@@ -30,7 +30,7 @@ def glm_components(experiment: Experiment, n_comps: int, threads: int) -> Compon
     genes, n_comps = replace(experiment.data.block(rows), weights=None), int(n_comps)
     by_sample = np.ascontiguousarray(genes.counts.T)
     intercept = np.log(
-        genes.counts.sum(axis=1) / np.broadcast_to(genes.factors, genes.counts.shape).sum(axis=1)
+        genes.counts.sum(axis=1, dtype=float) / np.broadcast_to(genes.factors, genes.counts.shape).sum(axis=1)
     )
     means = np.exp(intercept)[:, None] * genes.factors
     residuals = (genes.counts - means) / np.sqrt(means)

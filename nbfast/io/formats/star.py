@@ -30,7 +30,7 @@ def is_star(table: TextTable, matrix: Matrix) -> bool:
 
 def keep_strand(matrices: Sequence[Matrix], strand: str | None, notes: Notes) -> list[Matrix]:
     """Keep one of the three columns of each file."""
-    totals = np.array([matrix.counts.sum(axis=0) for matrix in matrices])
+    totals = np.array([matrix.counts.sum(axis=0, dtype=float) for matrix in matrices])
     called = [_call(forward, reverse) for _, forward, reverse in totals]
     kinds = sorted({kind for kind in called if kind})
     share = totals[:, 1].sum() / max(totals[:, 1:].sum(), 1)
