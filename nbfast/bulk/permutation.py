@@ -40,6 +40,7 @@ CHANGED_P = 0.01  # In a first pass, genes below this are kept from the size fac
 FEWEST_UNCHANGED = 100  # Fewer genes would measure those worse than all of them do.
 DEPTH_P = 1e-3  # Below this, depth goes with the labels by more than chance.
 ADVISED_ARRANGEMENTS, FEWEST_ADVISED = 200, 10  # as with 5 samples against 5
+SQUARE_STEPS = 2.0**36  # in a squared residual, which is at most 1
 
 
 class NoPermutation(InputError):
@@ -203,7 +204,9 @@ def _screen_block(
     residuals = _residuals(block, means, alpha, by_score, null, threads)
     is_changed = np.square(np.einsum("gs,ks->gk", residuals, tested.T.copy())).sum(axis=1) > cutoff
     residuals[is_changed] = 0
-    return _Screened(is_changed, np.einsum("gs,gs->s", residuals, residuals)[None])
+    # Sums of whole numbers do not depend on where the blocks end.
+    squares = np.rint(np.square(residuals) * SQUARE_STEPS).sum(axis=0, dtype=np.int64)
+    return _Screened(is_changed, squares[None])
 
 
 def _tally(

@@ -128,7 +128,8 @@ def _added_by_gene(by_cell: Compressed, recipe: Recipe, threads: int) -> tuple[C
 
 def _add_product(gram: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
     for rows in split_evenly(len(gram), ROWS_PER_BLOCK):
-        gram[rows, : rows.stop] += left[rows] @ right[: rows.stop].T
+        # The copy keeps NumPy from ssyrk, which in OpenBLAS 0.3.31 gives NaN on ARM's matrix unit.
+        gram[rows, : rows.stop] += left[rows].copy() @ right[: rows.stop].T
 
 
 def _product(

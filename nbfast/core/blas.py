@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 
 class _Limit:
     """The limit is the whole process's, so the first thread in sets it and the last one out lifts it."""
@@ -47,7 +49,8 @@ def one_blas_thread() -> Iterator[None]:
             _Limit.limiter = libraries.limit(limits=1)
         _Limit.n_holders += 1
     try:
-        yield
+        with np.errstate(all="ignore"):  # ARM's matrix unit sets every flag of error, whatever it computes.
+            yield
     finally:
         with _Limit.lock:
             _Limit.n_holders -= 1

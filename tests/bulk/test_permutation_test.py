@@ -146,3 +146,10 @@ def test_weights_are_refused():
 def test_the_summary_points_to_the_test_where_it_would_work(n_samples, design, is_advised):
     table = nbfast.deseq(*cohort(n_samples, 200)[:2], design).results()
     assert ('test="permutation"' in str(table.summary())) == is_advised
+
+
+def test_the_size_of_blocks_changes_no_bit(monkeypatch):
+    fit = nbfast.deseq(*nbfast.datasets.pasilla(), "~ type + condition")
+    whole = fit.results(test="permutation")
+    monkeypatch.setattr("nbfast.fitting.block.COUNTS_PER_BLOCK", 5000)
+    assert_identical(fit.results(test="permutation"), whole)

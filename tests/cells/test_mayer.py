@@ -103,7 +103,7 @@ def test_a_failed_fit_falls_back_to_scaled_logs(model, monkeypatch, tmp_path):
         return fitted
 
     monkeypatch.setattr(Regression, "fit", failing)
-    nbfast.regularized_nb(counts, theta=model).save(tmp_path / "model.h5ad")
+    nbfast.regularized_nb(counts, theta=model, threads=1).save(tmp_path / "model.h5ad")
     failed, logs = nbfast.load(tmp_path / "model.h5ad"), np.log10(counts.loc["B2M"] + 1)
     scaled = (logs - logs.mean()) / logs.std()
     assert list(failed.genes.query("status == 'fit_failed'").index) == ["B2M"]
