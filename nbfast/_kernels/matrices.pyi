@@ -9,8 +9,7 @@ def add_entries(
     indptr: ndarray,
     indices: ndarray,
     data: ndarray,
-    cuts: ndarray,
-    order: ndarray,
+    rows: ndarray,
     row_place: ndarray,
     column_place: ndarray,
     sums: ndarray,
@@ -42,12 +41,13 @@ def select_columns(
     indices_out: ndarray,
     data_out: ndarray,
 ) -> bool: ...
-def count_columns(indptr: ndarray, indices: ndarray, cuts: ndarray, sizes_out: ndarray) -> None: ...
+def count_columns(indices: ndarray, sizes: ndarray) -> None: ...
 def transpose(
     indptr: ndarray,
     indices: ndarray,
     data: ndarray,
-    cuts: ndarray,
+    first: int,
+    stop: int,
     places: ndarray,
     indices_out: ndarray,
     counts_out: ndarray,

@@ -1,6 +1,5 @@
 """Passes over count matrices that are bound by memory, so one CPU level serves."""
 
-from cython.parallel cimport prange
 from libc.math cimport llround, log1p
 
 
@@ -118,36 +117,32 @@ def select_columns(
     return True
 
 
-def count_columns(
-    const long long[::1] indptr, const int[::1] indices, const Py_ssize_t[::1] cuts,
-    long long[:, ::1] sizes_out,
-):
-    """Add up each column's entries within each part. Parts lie between `cuts` of the rows, a thread each."""
-    cdef int part, n_parts = cuts.shape[0] - 1
+def count_columns(const int[::1] indices, long long[::1] sizes):
+    """Add up each column's entries."""
     cdef Py_ssize_t i
-    for part in prange(n_parts, nogil=True, num_threads=n_parts):
-        for i in range(indptr[cuts[part]], indptr[cuts[part + 1]]):
-            sizes_out[part, indices[i]] += 1
+    with nogil:
+        for i in range(indices.shape[0]):
+            sizes[indices[i]] += 1
 
 
 def transpose(
-    const long long[::1] indptr, const int[::1] indices, const number[::1] data, const Py_ssize_t[::1] cuts,
-    long long[:, ::1] places, int[::1] indices_out, int[::1] counts_out,
+    const long long[::1] indptr, const int[::1] indices, const number[::1] data, Py_ssize_t first,
+    Py_ssize_t stop, long long[::1] places, int[::1] indices_out, int[::1] counts_out,
 ):
-    """Move each part's entries to its `places` in their columns, as counts. Return whether all of them are.
+    """Move some rows' entries to the `places` in their columns, as counts. Return whether all of them are.
 
     SciPy's transpose runs on one thread, and would hold back a whole normalization on several.
     """
-    cdef int part, n_parts = cuts.shape[0] - 1, count
+    cdef int count
     cdef Py_ssize_t row, i, place, last = indices.shape[0] - 1, n_bad = 0
-    for part in prange(n_parts, nogil=True, num_threads=n_parts):
-        for row in range(cuts[part], cuts[part + 1]):
+    with nogil:
+        for row in range(first, stop):
             for i in range(indptr[row], indptr[row + 1]):
-                place = places[part, indices[min(i + AHEAD, last)]]
+                place = places[indices[min(i + AHEAD, last)]]
                 prefetch_for_writing(&indices_out[0] + place)
                 prefetch_for_writing(&counts_out[0] + place)
-                place = places[part, indices[i]]
-                places[part, indices[i]] = place + 1
+                place = places[indices[i]]
+                places[indices[i]] = place + 1
                 count = as_count(data[i])
                 indices_out[place] = row
                 counts_out[place] = count
@@ -156,22 +151,20 @@ def transpose(
 
 
 def add_entries(
-    const long long[::1] indptr, const index[::1] indices, const number[::1] data, const Py_ssize_t[::1] cuts,
-    const Py_ssize_t[::1] order, const long long[::1] row_place, const long long[::1] column_place,
-    long long[:, ::1] sums,
+    const long long[::1] indptr, const index[::1] indices, const number[::1] data, const Py_ssize_t[::1] rows,
+    const long long[::1] row_place, const long long[::1] column_place, long long[::1] sums,
 ):
-    """Add each entry at the sum of its row's place and its column's, in its part's own sums.
+    """Add each entry of some rows at the sum of its row's place and its column's.
 
-    Rows are taken in the given `order`, which `cuts` divides.
     Return whether all are counts above 0, in rising columns that exist. If not, the sums mean nothing.
     """
-    cdef int part, n_parts = cuts.shape[0] - 1, count
+    cdef int count
     cdef Py_ssize_t turn, row, i, column, previous, n_bad = 0
     cdef long long* total
-    for part in prange(n_parts, nogil=True, num_threads=n_parts):
-        for turn in range(cuts[part], cuts[part + 1]):
-            row = order[turn]
-            previous, total = -1, &sums[part, 0] + row_place[row]
+    with nogil:
+        for turn in range(rows.shape[0]):
+            row = rows[turn]
+            previous, total = -1, &sums[0] + row_place[row]
             for i in range(indptr[row], indptr[row + 1]):
                 column, count = indices[i], as_count(data[i])
                 if not (previous < column < column_place.shape[0] and count > 0 and <number>count == data[i]):

@@ -21,7 +21,6 @@ from nbfast.data.counts import Counts
 from nbfast.data.stored import Chunk
 
 CELLS_PER_PIECE = 1536  # A band of genes over this many cells stays in the cache.
-CELLS_PER_PRODUCT = 4096
 # Each task of the covariance returns a whole matrix of genes by genes, so those tasks are few.
 N_TASKS, FEWEST_CELLS, MOST_CELLS = 12, 6000, 60_000
 ROWS_PER_BLOCK = 384  # of a lower triangle
@@ -46,7 +45,7 @@ class ResidualMatrix:
 
     def covariance(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the means, and the covariance's lower triangle. The cells must be those of the fit."""
-        (chunks, pearson), (basis, zeros) = self._chunks(CELLS_PER_PIECE), self.thin or (None, None)
+        (chunks, pearson), (basis, zeros) = self._chunks(), self.thin or (None, None)
         n_genes, n_cells = len(pearson.rows), len(pearson.regressors.stratum)
         most = min(max(n_cells / N_TASKS, FEWEST_CELLS), MOST_CELLS)
         runs = [chunks[run] for run in split(np.array([chunk.n_cells for chunk in chunks]), most)]
@@ -75,7 +74,7 @@ class ResidualMatrix:
 
     def scores(self, mean: np.ndarray, loadings: np.ndarray) -> np.ndarray:
         """Centre the residuals and multiply them by the loadings."""
-        (chunks, pearson), (basis, zeros) = self._chunks(CELLS_PER_PRODUCT), self.thin or (None, None)
+        (chunks, pearson), (basis, zeros) = self._chunks(), self.thin or (None, None)
         width, part = loadings.shape[1], self.recipe.linear_part
         scores = np.empty((len(pearson.regressors.stratum), width), FLOAT32)
         centre = (mean if part is None else part.coefficients.T) @ loadings
@@ -88,10 +87,10 @@ class ResidualMatrix:
                 scores[own] = product[:, :width] - (centre if part is None else part.design[own] @ centre)
         return scores
 
-    def _chunks(self, most_cells: int) -> tuple[list[Chunk], Recipe]:
+    def _chunks(self) -> tuple[list[Chunk], Recipe]:
         rows = self.recipe.rows
         pearson = replace(self.recipe, rows=np.arange(len(rows)), linear_part=None)
-        return self.cells.as_stored().of_genes(rows).chunks(most_cells), pearson
+        return self.cells.as_stored().of_genes(rows).chunks(CELLS_PER_PIECE), pearson
 
 
 def _moments(task: Chunk | list[Chunk], recipe: Recipe, basis: Basis | None, threads: int) -> _Moments:
@@ -142,7 +141,7 @@ def _product(
 ) -> np.ndarray:
     parts = []
     with one_blas_thread():
-        for piece in chunk.cut(CELLS_PER_PRODUCT):
+        for piece in chunk.cut(CELLS_PER_PIECE):
             own = recipe.for_chunk(piece)
             if basis is None:
                 parts.append(dense_residuals(piece.load(threads), own, FLOAT32, Runner(threads)).T @ loadings)

@@ -61,6 +61,16 @@ def thread_shares(threads: int, n_blocks: int) -> list[int]:
     return [(threads + k) // width for k in range(width)]
 
 
+def in_parts(function: Callable[[int], Result], n_parts: int) -> list[Result]:
+    """Call function(part) on a thread for each part, with or without OpenMP."""
+    if n_parts == 1:
+        return [function(0)]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(n_parts) as pool:
+        return list(pool.map(function, range(n_parts)))
+
+
 def joined(results: Sequence[Any]) -> Any:
     """Join the blocks' arrays end to end, or their named tuples field by field."""
     if len(results) == 1:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nbfast._kernels import matrices
 from nbfast.core.errors import InputError
-from nbfast.core.runner import Runner, split_evenly
+from nbfast.core.runner import Runner, in_parts, split_evenly
 
 MAX_COUNT = 2**31 - 1
 MAX_BULK_COUNT = 10**12  # Above this, rounding swamps the differences between likelihoods.
@@ -191,14 +192,18 @@ def _transposed(matrix: Any, threads: int) -> tuple[Compressed, bool]:
         np.searchsorted(indptr, np.arange(n_parts, dtype=np.int64) * n_entries // n_parts), n_rows
     )
     sizes = np.zeros((n_parts, n_columns), np.int64)
-    matrices.count_columns(indptr, indices, cuts, sizes)
+    in_parts(
+        lambda k: matrices.count_columns(indices[indptr[cuts[k]] : indptr[cuts[k + 1]]], sizes[k]), n_parts
+    )
     starts = np.append(0, np.cumsum(sizes.sum(axis=0)))
     places = starts[:-1] + np.cumsum(sizes, axis=0) - sizes
     result = Compressed(
         narrowed(starts), np.empty(n_entries, np.int32), np.empty(n_entries, np.int32), n_rows
     )
-    data = np.ascontiguousarray(matrix.data)
-    return result, matrices.transpose(indptr, indices, data, cuts, places, result.indices, result.data)
+    move = partial(matrices.transpose, indptr, indices, np.ascontiguousarray(matrix.data))
+    return result, all(
+        in_parts(lambda k: move(cuts[k], cuts[k + 1], places[k], result.indices, result.data), n_parts)
+    )
 
 
 def compress(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

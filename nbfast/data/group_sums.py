@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from nbfast._kernels import matrices
 from nbfast.core.resources import check_dense_size
-from nbfast.core.runner import Runner
+from nbfast.core.runner import Runner, in_parts
 from nbfast.data.compressed import Compressed, is_plain
 from nbfast.data.counts import Counts
 from nbfast.data.labels import Labels
@@ -95,10 +96,9 @@ def _summed(matrix: Any, gene_group: np.ndarray, cell_group: np.ndarray, threads
     by_row = places if matrix.format == "csr" else places[::-1]
     order = np.argsort(by_row[0], kind="stable")  # One group's sums then stay in the cache.
     ends = np.append(0, np.cumsum(np.diff(matrix.indptr)[order], dtype=np.int64))
-    cuts = np.append(
-        np.searchsorted(ends, np.arange(n_parts, dtype=np.int64) * matrix.nnz // n_parts), len(order)
-    )
-    sums, rows = np.zeros((n_parts, shape[0] * shape[1]), np.int64), matrix.indptr.astype(np.int64)
-    if not matrices.add_entries(rows, matrix.indices, matrix.data, cuts, order, *by_row, sums):
+    rows = np.split(order, np.searchsorted(ends, np.arange(1, n_parts) * (matrix.nnz / n_parts)))
+    sums = np.zeros((n_parts, shape[0] * shape[1]), np.int64)
+    add = partial(matrices.add_entries, matrix.indptr.astype(np.int64), matrix.indices, matrix.data)
+    if not all(in_parts(lambda k: add(rows[k], by_row[0], by_row[1], sums[k]), n_parts)):
         return None
     return (sums.sum(axis=0) if n_parts > 1 else sums).reshape(shape)

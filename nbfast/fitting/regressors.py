@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -50,7 +51,7 @@ class Regressors:
         """Put some cells in one stratum, whose coefficients are its terms."""
         z, loadings = self.z[:, : len(self.stratum)][:, cells], np.eye(len(self.offset))[None]
         return Regressors(
-            padded(z), np.zeros(z.shape[1], np.int32), loadings, 0 * self.offset, _lay_out(loadings)
+            padded(z), np.zeros(z.shape[1], np.int32), loadings, 0 * self.offset, _of_terms(len(self.offset))
         )
 
     def with_fixed(self, column: int, coefficient: float) -> Regressors:
@@ -84,6 +85,12 @@ def check_rank(regressors: Regressors, names: list[str]) -> None:
             f"The regressors cannot be fitted: {listed(names[k] for k in dependent)} is constant, or follows "
             "from the other columns. Drop that regressor, or merge levels or batches that have too few cells."
         )
+
+
+@cache
+def _of_terms(n_terms: int) -> Layout:
+    """Every piece of a large file asks for this one."""
+    return _lay_out(np.eye(n_terms)[None])
 
 
 def _lay_out(loadings: np.ndarray) -> Layout:
