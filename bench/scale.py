@@ -88,14 +88,13 @@ def _cell_row(bench: Bench, method: str, n_cells: int) -> dict[str, object]:
 
 def _components_row(bench: Bench, method: str, n_cells: int, real: Data | None) -> dict[str, object]:
     path = cells_file(bench, n_cells, real)
-    ours, both = (run_large(method, path, threads, pca="nbfast") for threads in (1, 2))
+    ours = run_large(method, path, pca="nbfast")
     theirs = run_large(method, path, pca="scanpy")["seconds"] if n_cells == PCA_CELLS else None
     return {
         "Method": method,
         "Cells": f"{n_cells:,} {'blood' if real else 'simulated'}",
         "Fit": duration(ours["fit"]),
         "50 components": duration(ours["seconds"]),
-        "On 2 threads": duration(both["seconds"]),
         "Peak MB": round(ours["peak_mb"]),
         "scanpy": "" if theirs is None else f"{duration(theirs)} ({theirs / ours['seconds']:.1f}×)",
     }

@@ -25,7 +25,7 @@ cdef struct Known:
     vec value[3]
     vec slope[3]
     vec differences[4]  # Newton's, of orders 2 to 5
-    vec blur            # what rounding may have made of the last, which is much if two points are close
+    vec blur            # a bound on the rounding in the last, which is much if two points are close
 
 cdef enum:
     N_KNOWN = 9  # The first fields of a Known, which pass from one search to the next.
@@ -65,7 +65,8 @@ cdef inline void fit_quintic(Known* known) noexcept nogil:
     cdef vec aabbc = (abbc - aabb) * ac
     known.differences[0], known.differences[1], known.differences[2] = aab, aabb, aabbc
     known.differences[3] = ((bbcc - abbc) * ac - aabbc) * ac
-    known.blur = NOISE * vabs(known.value[0] * ab * bc * ac) * vabs(ab * bc * ac) / vmin(vabs(ab), vabs(bc))
+    cdef vec near = vmax(vabs(ac), vmax(vabs(ab), vabs(bc)))
+    known.blur = NOISE * vabs(known.value[0]) * (near * near) * (near * near) * near
 
 
 cdef inline vec interpolate(const Known* known, vec t, Objective* here_out) noexcept nogil:

@@ -135,6 +135,21 @@ def test_search_makes_the_trials_of_one_that_evaluates_them_all(kernels, problem
     assert_allclose(results[:, 0], t, atol=1e-6)  # Interpolated slopes carry the values' rounding.
 
 
+def test_known_points_that_nearly_coincide_do_not_stop_a_search(kernels):
+    problem, offsets = Problem("groups", False), np.array([0.027, -0.03 + 1e-6, 0.045])
+    common = problem.block, problem.strata, problem.beta
+    expected, found, centre = np.empty((N_GENES, 4)), np.empty((N_GENES, 4)), np.full(N_GENES, -2.0)
+    kernels.search_dispersion(*common, centre, centre, 2.0, False, 1e-9, 100, None, None, expected, 1)
+    start = expected[:, 0] + 0.01  # So near the maximum, the first probe is 0.03 below it.
+    values, slopes = problem.grid(kernels, start, offsets)
+    points = np.column_stack([start[:, None] + offsets, values.T * (1 + np.array([0, 1e-14, 0])), slopes.T])
+    kernels.search_dispersion(*common, start, centre, 2.0, False, 1e-9, 100, None, None, expected, 1)
+    kernels.search_dispersion(
+        *common, start, centre, 2.0, False, 1e-9, 100, np.ascontiguousarray(points), None, found, 1
+    )
+    assert_allclose(found[:, 0], expected[:, 0], atol=1e-5)
+
+
 def test_likelihood_and_contrast_variance(kernels, problem):
     ridge, contrast = np.linspace(0.1, 3, problem.x.shape[1]), np.cos(np.arange(problem.x.shape[1]))
     method = Method(ridge, exact=False)
